@@ -1,0 +1,47 @@
+import { sha256 as portableSha256 } from "@noble/hashes/sha2.js";
+import { concatBytes, utf8ToBytes } from "@noble/hashes/utils.js";
+
+// Node's SHA-256 is ten times faster, which weights and logits need. A browser gets the portable one.
+const nodeCrypto = globalThis.process?.getBuiltinModule("node:crypto");
+
+export function sha256(...parts: Uint8Array[]): Uint8Array {
+  if (nodeCrypto && parts.length === 1) return nodeCrypto.hash("sha256", parts[0], "buffer");
+  const hash = nodeCrypto?.createHash("sha256") ?? portableSha256.create();
+  for (const part of parts) hash.update(part);
+  return hash.digest();
+}
+
+export type Domain =
+  "model" | "position" | "logits" | "draw" | "inputs" | "output" | "salted-logits" | "receipt" | "signature";
+
+/** No tag is a prefix of another, since each ends at its only zero byte. */
+export function tag(domain: Domain): Uint8Array {
+  return utf8ToBytes(`tallystick/${domain}\0`);
+}
+
+export function digest(domain: Domain, ...parts: Uint8Array[]): Uint8Array {
+  return sha256(tag(domain), ...parts);
+}
+
+/** The bytes of a typed array, without a copy. Every host that runs WebAssembly SIMD is little-endian. */
+export function bytesOf(array: ArrayBufferView): Uint8Array {
+  return new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
+}
+
+const LOGITS_PER_PIECE = 1024;
+
+/** The digest of one position's logits. The pieces are independent, so that a GPU can hash them in parallel. */
+export function positionDigest(logits: Int32Array): Uint8Array {
+  const pieces: Uint8Array[] = [];
+  for (let start = 0; start < logits.length; start += LOGITS_PER_PIECE) {
+    pieces.push(sha256(bytesOf(logits.subarray(start, start + LOGITS_PER_PIECE))));
+  }
+  return digest("position", concatBytes(...pieces));
+}
+
+/** The digest of a turn's logits, from the digests of its positions. */
+export function logitsDigest(positions: Uint8Array[]): Uint8Array {
+  const joined = new Uint8Array(32 * positions.length);
+  for (const [index, position] of positions.entries()) joined.set(position, 32 * index);
+  return digest("logits", joined);
+}

@@ -1,0 +1,78 @@
+import type { Program } from "../contract/program.ts";
+
+export type BackendName = "cpu" | "wasm";
+export type Arithmetic = "direct" | "ring";
+
+/** Positions in a KV page: one block of `attention`. */
+export const PAGE_POSITIONS = 64;
+
+/** Rows of a matrix are uploaded in runs that start at a multiple of this. */
+export const UPLOAD_ROWS = 64;
+
+/** One implementation of the operations, in one arithmetic. */
+export interface Backend {
+  readonly name: BackendName;
+  readonly arithmetic: Arithmetic;
+  /** For people: the instruction set and the threads. */
+  readonly detail: string;
+  open(program: Program): Promise<Machine>;
+}
+
+/**
+ * Rows to compute together, in any order, each at some position of some sequence. A step finishes for every row
+ * before the next step starts, so a row attends to earlier positions in its own batch.
+ */
+export interface Batch {
+  tokens: Int32Array;
+  positions: Int32Array;
+  /**
+   * Position p of a row's sequence lives in page `pages[tables[row * pools + pool] + floor(p / PAGE_POSITIONS)]`
+   * of each cache of that pool. Page numbers are small and get reused; a page gets its memory when first stored to.
+   * Entries for pages wholly behind the pool's window are meaningless.
+   */
+  tables: Int32Array;
+  pages: Int32Array;
+}
+
+/** One value for each row: `digits` holds the rows end to end. */
+export interface Values {
+  digits: Int32Array;
+  exponents: Int32Array;
+}
+
+/** The seal's two sums for one matrix. */
+export interface SealSums {
+  tensor: number;
+  inputs: BigInt64Array;
+  totals: bigint;
+}
+
+/**
+ * A program with its weights, slots and KV pages. No method may be called while `run` is pending.
+ * A lack of memory is a TallystickError with the code "out-of-memory".
+ */
+export interface Machine {
+  /** Copies in a whole tensor, or a matrix's records from `firstRow` on. Memory is taken at a tensor's first upload. */
+  upload(tensor: number, firstRow: number, bytes: Uint8Array): void;
+  /**
+   * Runs instructions `from` up to but not including `to`. Slots keep their values between calls, so a later range
+   * may go on with the first rows of the same batch. A slot takes memory only for the rows written to it.
+   */
+  run(from: number, to: number, batch: Batch): Promise<void>;
+  /** Copies out a slot's first rows. After a run, only its last output and values that later steps read are sure. */
+  read(slot: number, rows: number): Values;
+  write(slot: number, values: Values): void;
+  /** The sums of each matrix that `linear` has used since the last call, in order of tensor. */
+  takeSealSums(): SealSums[];
+  close(): void;
+}
+
+/** The reference's part in the seal. */
+export interface SealReference {
+  /** Adds the weights in `records`, whole rows of a matrix, to their columns' `sums`. */
+  addColumnSums(records: Uint8Array, group: number, sums: BigInt64Array): void;
+  /** The dot product of any two int64 lists, taken in the ring: the centred residue mod RING_MODULUS. */
+  ringDot(a: BigInt64Array, b: BigInt64Array): bigint;
+}
+
+export const RING_MODULUS = 1073738753n * 1073732609n;
