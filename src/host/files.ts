@@ -1,0 +1,154 @@
+import { randomBytes } from "node:crypto";
+import { closeSync, constants, openSync, read, rmSync, type Stats } from "node:fs";
+import { access, type FileHandle, open, readFile, realpath, rename, rm, stat } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { getSystemErrorMap, promisify } from "node:util";
+import { decodeFile } from "../contract/decode.ts";
+import { messageOf, TallystickError } from "../contract/errors.ts";
+import type { ByteSource } from "../model/file.ts";
+
+export type Append = (bytes: Uint8Array) => Promise<void>;
+
+const readInto = promisify(read);
+
+export function readBytes(path: string): Promise<Uint8Array> {
+  return reading(path, () => readFile(path));
+}
+
+export async function readText(path: string): Promise<string> {
+  return decodeFile(await readBytes(path), path);
+}
+
+/** Undefined if nothing can be reached at the path. Follows links. */
+export function statOf(path: string): Promise<Stats | undefined> {
+  return stat(path).catch(() => undefined);
+}
+
+/** Holds no descriptor between reads, so there is nothing to close. */
+export async function fileSource(path: string): Promise<ByteSource> {
+  const status = await reading(path, () => stat(path));
+  if (!status.isFile()) throw new TallystickError("bad-input", `cannot read ${path}: it is not a plain file`);
+  return {
+    size: status.size,
+    read: (offset, length, spare) => reading(path, () => fill(path, offset, spare ?? new Uint8Array(length))),
+  };
+}
+
+async function fill(path: string, offset: number, bytes: Uint8Array): Promise<Uint8Array> {
+  // Opening synchronously lets the read start at once, and go on while the caller computes.
+  const descriptor = openSync(path, "r");
+  try {
+    for (let done = 0; done < bytes.length; ) {
+      const { bytesRead } = await readInto(descriptor, bytes, done, bytes.length - done, offset + done);
+      if (bytesRead === 0) throw new Error("it became shorter while it was being read");
+      done += bytesRead;
+    }
+    return bytes;
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+/** Refuses, before any work is done, a path that cannot or must not be written. */
+export async function checkTarget(path: string, inputs: string[]): Promise<void> {
+  const refuse = (fault: string): never => {
+    throw new TallystickError("bad-input", `cannot write ${path}: ${fault}`);
+  };
+  const checkWritable = (place: string): Promise<void> =>
+    access(place, constants.W_OK).catch((error) => refuse(`${place} is not writable (${reasonOf(error)})`));
+
+  if (path === "") throw new TallystickError("bad-input", "the path to write is empty");
+  const target = await statOf(path);
+  if (target?.isDirectory() || path.endsWith("/")) refuse("it is a folder");
+  if (target) {
+    for (const input of inputs) {
+      const status = await statOf(input);
+      if (status?.dev === target.dev && status.ino === target.ino) refuse(`it is the input ${input}`);
+    }
+    await checkWritable(path);
+    if (!target.isFile()) return;
+  }
+  const folder = dirname(await followLinks(path));
+  if (!(await statOf(folder))?.isDirectory()) refuse(`there is no folder ${folder}`);
+  await checkWritable(folder);
+}
+
+/** Afterwards the path holds all that `write` appended, durably, or is as it was. */
+export async function writeAtomically(
+  path: string,
+  write: (append: Append) => Promise<void>,
+  mode?: number,
+): Promise<void> {
+  // A pipe or a device must be written to, not replaced.
+  if ((await statOf(path))?.isFile() === false) {
+    return withFile(path, open(path, "w"), (file) => write(appender(path, file)));
+  }
+  const target = await followLinks(path);
+  const temporary = temporaryPath(dirname(target));
+  const removeOnExit = (): void => rmSync(temporary, { force: true });
+  process.once("exit", removeOnExit);
+  try {
+    await withFile(path, open(temporary, "wx", mode), async (file) => {
+      await write(appender(path, file));
+      await writing(path, file.sync());
+    });
+    await writing(path, rename(temporary, target));
+    await syncFolder(dirname(target));
+  } catch (error) {
+    await rm(temporary, { force: true }).catch(() => {});
+    throw error;
+  } finally {
+    process.off("exit", removeOnExit);
+  }
+}
+
+/** A name that no other process picks. It holds our process id, which tells later whether its owner still runs. */
+export function temporaryPath(folder: string): string {
+  return join(folder, `.tallystick-${process.pid}-${randomBytes(6).toString("hex")}.tmp`);
+}
+
+/** Turns a failure of `action` into one that names the path. */
+export function writing<Result>(path: string, action: Promise<Result>): Promise<Result> {
+  return action.catch((cause) => {
+    throw new TallystickError("storage", `cannot write ${path}: ${reasonOf(cause)}`, { cause });
+  });
+}
+
+export function appender(path: string, file: FileHandle): Append {
+  // Unlike write, writeFile goes on after a partial write.
+  return (bytes) => writing(path, file.writeFile(bytes));
+}
+
+export async function withFile(
+  path: string,
+  opening: Promise<FileHandle>,
+  use: (file: FileHandle) => Promise<void>,
+): Promise<void> {
+  const file = await writing(path, opening);
+  try {
+    await use(file);
+  } finally {
+    await writing(path, file.close());
+  }
+}
+
+/** Makes a rename durable. Windows and some network file systems cannot sync a folder, and the file is whole anyway. */
+function syncFolder(folder: string): Promise<void> {
+  return withFile(folder, open(folder, "r"), (handle) => handle.sync()).catch(() => {});
+}
+
+function followLinks(path: string): Promise<string> {
+  return realpath(path).catch(() => path);
+}
+
+function reading<Result>(path: string, action: () => Promise<Result>): Promise<Result> {
+  return action().catch((cause) => {
+    throw new TallystickError("bad-input", `cannot read ${path}: ${reasonOf(cause)}`, { cause });
+  });
+}
+
+/** The system's words, without Node's addition of the call and the path. */
+function reasonOf(error: unknown): string {
+  const { code, errno = 0 } = error as NodeJS.ErrnoException;
+  return code === "EISDIR" ? "it is a folder" : (getSystemErrorMap().get(errno)?.[1] ?? messageOf(error));
+}
