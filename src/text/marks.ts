@@ -1,0 +1,74 @@
+import { bytesToHex } from "@noble/hashes/utils.js";
+import { sha256 } from "../contract/digest.ts";
+import { toUtf8 } from "./utf8.ts";
+
+/** A control token and the bytes that it covers in a text. */
+export interface Span {
+  id: number;
+  start: number;
+  end: number;
+}
+
+/** A rendered prompt, and the control tokens that the model's own files put there, in order. */
+export interface Prompt {
+  text: string;
+  placed: Span[];
+}
+
+/** Some templates write a role's token as `'<|' + role + '|>'` or `<|{{ role }}|>`. */
+const ROLE_OPENING = /<\|(?=['"] *[+~]|\{\{)/;
+const ROLE_TOKEN = /^<\|(?:system|developer|user|assistant|tool)\|>/;
+const NUMBER_DIGITS = 7;
+
+/**
+ * Follows the model's control tokens through a template: they go in as marks, and only marks come out as control
+ * tokens. Marking the user's instead would miss those that a template assembles by joining, trimming or replacing.
+ * A mark is a secret and a number, all in digits, which changes of case and JSON escapes leave alone.
+ */
+export class Marks {
+  readonly #controls: Map<string, number>;
+  readonly #secret: string;
+  /** What each mark's number stands for. */
+  readonly #marked: string[] = [];
+
+  /** The secret is a digest of all that the user wrote, so the user cannot have written it. */
+  constructor(controls: Map<string, number>, userBytes: Uint8Array) {
+    this.#controls = controls;
+    const bits = BigInt(`0x${bytesToHex(sha256(userBytes).subarray(0, 16))}`);
+    this.#secret = bits.toString().padStart(39, "0");
+  }
+
+  mark(source: string): string {
+    const present = [...this.#controls.keys()].filter((control) => source.includes(control));
+    const longestFirst = present.sort((first, second) => second.length - first.length).map(escapeRegExp);
+    return source.replace(new RegExp([...longestFirst, ROLE_OPENING.source].join("|"), "g"), (text) => {
+      if (!this.#marked.includes(text)) this.#marked.push(text);
+      return this.#secret + String(this.#marked.indexOf(text)).padStart(NUMBER_DIGITS, "0");
+    });
+  }
+
+  unmark(rendered: string): Prompt {
+    const [head, ...rest] = rendered.split(this.#secret);
+    const prompt: Prompt = { text: head, placed: [] };
+    let start = byteLength(head);
+    for (const part of rest) {
+      // A template that cuts a mark apart leaves digits that stand for nothing.
+      const marked = this.#marked[Number(part.slice(0, NUMBER_DIGITS))] ?? "";
+      const text = marked + part.slice(NUMBER_DIGITS);
+      const control = marked === "<|" ? (ROLE_TOKEN.exec(text)?.[0] ?? marked) : marked;
+      const id = this.#controls.get(control);
+      if (id !== undefined) prompt.placed.push({ id, start, end: start + byteLength(control) });
+      prompt.text += text;
+      start += byteLength(text);
+    }
+    return prompt;
+  }
+}
+
+function byteLength(text: string): number {
+  return toUtf8(text, "the prompt").length;
+}
+
+function escapeRegExp(text: string): string {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+}
