@@ -1,0 +1,176 @@
+// The contract's scalar maths, shared by every native back end. Names and bounds follow CONTRACTS.md.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+namespace tallystick {
+
+constexpr int kLowestExponent = -1024;
+constexpr int kHighestExponent = 1023;
+constexpr int kBlock = 64;   // positions in a block of attention, and in a KV page
+constexpr int kChunk = 256;  // positions in a chunk of attention
+
+struct Constant {
+  int32_t digits;
+  int exponent;
+};
+
+// By value, unlike std::min and std::clamp, so that loops over them vectorise.
+template <class T>
+constexpr T least(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <class T>
+constexpr T most(T a, T b) {
+  return a > b ? a : b;
+}
+
+template <class T>
+constexpr T clamp(T a, T low, T high) {
+  return least(most(a, low), high);
+}
+
+template <class T>
+constexpr T magnitude(T a) {
+  return a < 0 ? -a : a;
+}
+
+constexpr int bits(uint64_t a) { return static_cast<int>(std::bit_width(a)); }
+
+constexpr int limit(int exponent) { return clamp(exponent, kLowestExponent, kHighestExponent); }
+
+template <class T>
+constexpr T saturate(T a, int n) {
+  const T top = static_cast<T>((uint64_t{1} << (n - 1)) - 1);
+  return clamp<T>(a, -top, top);
+}
+
+// round(a, n) for 0 <= n < the width of T, where adding the half cannot overflow.
+template <class T>
+constexpr T roundSmall(T a, int n) {
+  return (a + ((T{1} << n) >> 1)) >> n;
+}
+
+// round(a, n) for any a and any n >= 1. Past the word's width the two terms cancel, as the contract wants.
+template <class T>
+constexpr T roundRight(T a, int n) {
+  constexpr int kLast = 8 * sizeof(T) - 1;
+  return (a >> least(n, kLast)) + ((a >> least(n - 1, kLast)) & 1);
+}
+
+// round(a, n) for any n, exact where its magnitude is below 2^within, and at least that large elsewhere.
+template <class T>
+constexpr T roundWithin(T a, int n, int within) {
+  if (n > 0) return roundRight(a, n);
+  const int left = least(-n, within);
+  const T top = T{1} << (within - left);
+  return clamp<T>(a, -top, top) << left;
+}
+
+// narrow([a], exponent, 32) for a >= 0.
+constexpr Constant narrowScalar(int64_t a, int exponent) {
+  if (a == 0) return {0, kLowestExponent};
+  const int shift = bits(a) - 31;
+  return {static_cast<int32_t>(saturate(roundWithin(a, shift, 31), 32)), limit(exponent + shift)};
+}
+
+// What `divide` multiplies by, before round(., 30), and what it adds to the exponent.
+constexpr Constant reciprocal(int64_t divisor, int exponent) {
+  const Constant narrowed = narrowScalar(divisor, exponent);
+  return {static_cast<int32_t>((int64_t{1} << 60) / narrowed.digits), -narrowed.exponent - 30};
+}
+
+// `add` lines both terms up under this exponent, which leaves each below 2^61.
+constexpr int addExponent(int e, int f) { return most(e, f) - 30; }
+
+constexpr int64_t align(int32_t digit, int shift) {
+  return shift > 0 ? int64_t{roundRight(digit, shift)} : int64_t{digit} << -shift;
+}
+
+// The floor of the square root of a < 2^62.
+constexpr int64_t squareRoot(int64_t a) {
+  int64_t root = 0;
+  for (int64_t bit = int64_t{1} << 30; bit != 0; bit >>= 1) {
+    if ((root + bit) * (root + bit) <= a) root += bit;
+  }
+  return root;
+}
+
+// The reciprocal of `norm`'s root, from the sum of squares of a part's 24-bit copy under `exponent`.
+constexpr Constant inverseRoot(int64_t squares, int part, int exponent, Constant epsilon) {
+  const Constant mean = narrowScalar(squares / part, 2 * exponent);
+  const int common = addExponent(mean.exponent, epsilon.exponent);
+  const int64_t sum = align(mean.digits, common - mean.exponent) + align(epsilon.digits, common - epsilon.exponent);
+  const Constant variance = narrowScalar(sum, common);
+  const int k = 30 + (variance.exponent & 1);
+  return reciprocal(squareRoot(int64_t{variance.digits} << k), (variance.exponent - k) / 2);
+}
+
+// `fit`'s further shift, from the sum of squares of a 16-bit head.
+constexpr int fitShift(int64_t squares) {
+  int shift = 0;
+  while (squares > ((int64_t{1} << 31) - (1 << 22)) << (2 * shift)) shift++;
+  return shift;
+}
+
+constexpr int32_t multiplyQ30(int32_t a, int32_t b) { return static_cast<int32_t>(roundSmall(int64_t{a} * b, 30)); }
+
+constexpr int32_t sine(int32_t t) {
+  const int32_t u = multiplyQ30(t, t);
+  int32_t p = 61 + multiplyQ30(-1, u);
+  p = -3864 + multiplyQ30(p, u);
+  p = 172272 + multiplyQ30(p, u);
+  p = -5026995 + multiplyQ30(p, u);
+  p = 85569306 + multiplyQ30(p, u);
+  p = -693598668 + multiplyQ30(p, u);
+  p = 1686629713 + multiplyQ30(p, u);
+  return least(multiplyQ30(p, t), 1 << 30);
+}
+
+struct Rotation {
+  int32_t cos, sin;
+};
+
+constexpr Rotation rotation(int position, uint64_t frequency) {
+  const auto angle = static_cast<uint32_t>((static_cast<uint64_t>(position) * frequency) >> 32);
+  const auto t = static_cast<int32_t>(angle & ((1 << 30) - 1));
+  const bool odd = angle & (1u << 30), opposite = angle & (1u << 31);
+  const int32_t s = sine(t), c = sine((1 << 30) - t);
+  const int32_t cos = odd ? -s : c, sin = odd ? c : s;
+  return {opposite ? -cos : cos, opposite ? -sin : sin};
+}
+
+// Where a digit falls on a curve, in Q18 from its first point: 0 to 2^23 - 1.
+constexpr int32_t curvePlace(int32_t digit, int exponent) {
+  return clamp(roundWithin(digit, -(exponent + 18), 22), -(1 << 22), (1 << 22) - 1) + (1 << 22);
+}
+
+// Neighbouring points differ by less than 2^19, so the product fits 32 bits.
+constexpr int32_t curveAt(const int32_t* points, int32_t place) {
+  const int32_t low = points[place >> 12], high = points[(place >> 12) + 1];
+  return low + roundSmall((high - low) * (place & 4095), 12);
+}
+
+// 2^(fraction / 4096) in Q15. Each product is below 2^30.
+constexpr int32_t power(int32_t fraction) {
+  const int32_t t = fraction * 8;
+  const int32_t p = 22789 + roundSmall((7412 + roundSmall(2567 * t, 15)) * t, 15);
+  return 32768 + roundSmall(p * t, 15);
+}
+
+// A 128-bit sum for the seal. Terms are below 2^63, so it cannot wrap in fewer than 2^64 additions.
+struct WideSum {
+  uint64_t low = 0;
+  int64_t high = 0;
+
+  constexpr void add(WideSum other) {
+    low += other.low;
+    high += other.high + (low < other.low);
+  }
+  constexpr void add(int64_t term) { add(WideSum{static_cast<uint64_t>(term), term >> 63}); }
+};
+
+}  // namespace tallystick

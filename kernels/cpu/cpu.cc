@@ -1,0 +1,29 @@
+// The one place where an instruction set is chosen.
+#include "cpu.h"
+
+namespace tallystick::cpu {
+
+namespace avx512vnni {
+std::unique_ptr<Machine> open(Program, Options);
+}
+namespace avx2 {
+std::unique_ptr<Machine> open(Program, Options);
+}
+namespace portable {
+std::unique_ptr<Machine> open(Program, Options);
+}
+
+std::vector<InstructionSet> instructionSets() {
+  std::vector<InstructionSet> sets;
+#ifdef TALLYSTICK_X86
+  if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+    sets.push_back({"avx512vnni", avx512vnni::open});
+  }
+  if (__builtin_cpu_supports("avx2")) sets.push_back({"avx2", avx2::open});
+#endif
+  sets.push_back({"portable", portable::open});
+  return sets;
+}
+
+}  // namespace tallystick::cpu

@@ -1,0 +1,105 @@
+// What a machine holds between runs: tensors, slots, KV pages and the seal's sums.
+#pragma once
+
+#include "cache.h"
+#include "matrix.h"
+
+class Slot {
+ public:
+  // `linear` writes whole panels, so rows are padded to them.
+  explicit Slot(int width) : width_(width), stride_(roundUp(width, most(kPanel, kStrip))) {}
+
+  void reserve(size_t rows) {
+    digits_.reserve(rows * stride_);
+    exponents_.reserve(rows);
+  }
+
+  Value operator[](int row) const { return {digits_.data() + row * stride_, exponents_.data()[row], width_}; }
+  int width() const { return width_; }
+  size_t stride() const { return stride_; }
+
+ private:
+  int width_;
+  size_t stride_;
+  Buffer<int32_t> digits_, exponents_;
+};
+
+struct Tensor {
+  std::unique_ptr<Matrix> matrix;
+  const void* table = nullptr;  // any other kind of tensor
+  SealSums sums{};              // `inputs` is empty until `linear` uses the matrix
+};
+
+class State : public Machine {
+ public:
+  State(Program program, int threads) : program_(std::move(program)), pool_(threads), tensors_(program_.tensors.size()) {
+    for (const int width : program_.slotWidths) slots_.emplace_back(width);
+    for (const CacheShape& shape : program_.caches) caches_.emplace_back(shape);
+  }
+
+  void upload(int index, int firstRow, std::span<const uint8_t> bytes) override {
+    const TensorShape& shape = program_.tensors.at(index);
+    Tensor& tensor = tensors_[index];
+    if (shape.rows == 0) {
+      require(bytes.size() == shape.bytes, "a tensor has the wrong length");
+      tensor.table = std::memcpy(arena_.take(bytes.size()), bytes.data(), bytes.size());
+      return;
+    }
+    if (!tensor.matrix) tensor.matrix = std::make_unique<Matrix>(shape, arena_);
+    const size_t record = tensor.matrix->recordBytes();
+    const auto rows = static_cast<int>(bytes.size() / record);
+    require(firstRow >= 0 && firstRow % kPanel == 0 && rows <= shape.rows - firstRow, "rows lie outside their matrix");
+    for (int row = 0; row < rows; row += kPanel) {
+      tensor.matrix->pack((firstRow + row) / kPanel, &bytes[row * record], least(kPanel, rows - row));
+    }
+  }
+
+  void read(int index, std::span<int32_t> digits, std::span<int32_t> exponents) override {
+    const Slot& slot = sizedSlot(index, digits.size(), exponents.size());
+    for (int row = 0; row < std::ssize(exponents); row++) {
+      std::copy_n(slot[row].digits, slot.width(), &digits[row * static_cast<size_t>(slot.width())]);
+      exponents[row] = slot[row].exponent;
+    }
+  }
+
+  void write(int index, std::span<const int32_t> digits, std::span<const int32_t> exponents) override {
+    const Slot& slot = sizedSlot(index, digits.size(), exponents.size());
+    for (int row = 0; row < std::ssize(exponents); row++) {
+      std::copy_n(&digits[row * static_cast<size_t>(slot.width())], slot.width(), slot[row].digits);
+      slot[row].exponent = exponents[row];
+    }
+  }
+
+  std::vector<SealSums> takeSealSums() override {
+    std::vector<SealSums> all;
+    for (Tensor& tensor : tensors_) {
+      if (!tensor.sums.inputs.empty()) all.push_back(std::exchange(tensor.sums, {}));
+    }
+    return all;
+  }
+
+ protected:
+  static void require(bool holds, const char* fault) {
+    if (!holds) throw std::invalid_argument(fault);
+  }
+
+  template <class T>
+  const T* table(int index) const {
+    return index == kNone ? nullptr : static_cast<const T*>(tensors_[index].table);
+  }
+
+  const Program program_;
+  Pool pool_;
+  Arena arena_;
+  std::vector<Tensor> tensors_;
+  std::vector<Slot> slots_;
+  std::vector<Cache> caches_;
+
+ private:
+  Slot& sizedSlot(int index, size_t digits, size_t rows) {
+    Slot& slot = slots_.at(index);
+    require(digits == rows * slot.width(), "values do not have their slot's width");
+    slot.reserve(rows);
+    return slot;
+  }
+};
