@@ -1,0 +1,48 @@
+import { rowBytes } from "../../contract/tensor.ts";
+import type { SealReference } from "../backend.ts";
+import { Crew } from "./crew.ts";
+import { type Heap, Space } from "./heap.ts";
+import { matrixWords } from "./layout.ts";
+import type { Compiled } from "./module.ts";
+import { ScriptWriter, type Task } from "./script.ts";
+
+/** Runs on the calling thread, in a memory of its own, which nothing that a back end does can touch. */
+export class WasmSealReference implements SealReference {
+  readonly #crew: Crew;
+  readonly #heap: Heap;
+  readonly #space: Space;
+  readonly #scripts: ScriptWriter;
+
+  constructor(compiled: Compiled) {
+    this.#crew = new Crew(compiled, 1);
+    this.#heap = this.#crew.newHeap();
+    this.#space = new Space(this.#heap, "checking the seal");
+    this.#scripts = new ScriptWriter(this.#heap, 1);
+  }
+
+  addColumnSums(records: Uint8Array, group: number, sums: BigInt64Array): void {
+    const shape = { width: sums.length, group: group as 32 | 64 | 128 };
+    const rows = records.length / rowBytes(shape);
+    if (!Number.isInteger(rows)) throw new RangeError(`${records.length} bytes are not rows of width ${sums.length}`);
+    const address = this.#space.reserve(sums.byteLength + records.length);
+    this.#heap.view(BigInt64Array, address, sums.length).set(sums);
+    this.#heap.view(Uint8Array, address + sums.byteLength, records.length).set(records);
+    const matrix = matrixWords(address + sums.byteLength, { ...shape, rows, exponent: 0 });
+    this.#run({ kernel: "add_column_sums", items: rows, itemNs: sums.length / 64, operands: [matrix, address] });
+    sums.set(this.#heap.view(BigInt64Array, address, sums.length));
+  }
+
+  ringDot(a: BigInt64Array, b: BigInt64Array): bigint {
+    if (a.length !== b.length) throw new RangeError(`the lists have lengths ${a.length} and ${b.length}`);
+    const product = this.#space.reserve(8 + 2 * a.byteLength);
+    const [first, second] = [product + 8, product + 8 + a.byteLength];
+    this.#heap.view(BigInt64Array, first, a.length).set(a);
+    this.#heap.view(BigInt64Array, second, b.length).set(b);
+    this.#run({ kernel: "ring_dot", items: 1, itemNs: 1, operands: [first, second, a.length, product] });
+    return this.#heap.view(BigInt64Array, product, 1)[0];
+  }
+
+  #run(task: Task): void {
+    this.#crew.runHere(this.#scripts.write([task]));
+  }
+}

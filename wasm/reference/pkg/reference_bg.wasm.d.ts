@@ -1,0 +1,30 @@
+/* tslint:disable */
+/* eslint-disable */
+export const add: (a: number, b: number, c: number, d: number) => void;
+export const add_column_sums: (a: number, b: number, c: number) => void;
+export const add_input_sums: (a: number, b: number, c: number) => void;
+export const attention_direct: (a: number, b: number, c: number, d: number, e: number) => void;
+export const attention_merge: (a: number, b: number, c: number) => void;
+export const attention_ring: (a: number, b: number, c: number, d: number, e: number) => void;
+export const attention_simd: (a: number, b: number, c: number, d: number, e: number) => void;
+export const block_bytes: (a: number) => number;
+export const constant: (a: number, b: number, c: number) => void;
+export const embed: (a: number, b: number, c: number, d: number, e: number) => void;
+export const gate: (a: number, b: number, c: number, d: number, e: number) => void;
+export const linear_direct: (a: number, b: number, c: number, d: number, e: number) => void;
+export const linear_input: (a: number, b: number, c: number, d: number, e: number) => void;
+export const linear_prepare_direct: (a: number, b: number) => void;
+export const linear_prepare_ring: (a: number, b: number) => void;
+export const linear_ring: (a: number, b: number, c: number, d: number, e: number) => void;
+export const linear_simd: (a: number, b: number, c: number, d: number, e: number) => void;
+export const logits: (a: number, b: number, c: number, d: number, e: number) => void;
+export const norm: (a: number, b: number, c: number, d: number, e: number, f: number) => void;
+export const pack: (a: number, b: number, c: number, d: number) => void;
+export const ring_dot: (a: number, b: number, c: number, d: number, e: number) => void;
+export const rope: (a: number, b: number, c: number, d: number, e: number, f: number) => void;
+export const scale: (a: number, b: number, c: number, d: number) => void;
+export const scratch_bytes: () => number;
+export const slice: (a: number, b: number, c: number, d: number) => void;
+export const store: (a: number, b: number, c: number, d: number) => void;
+export const __wbindgen_externrefs: WebAssembly.Table;
+export const __wbindgen_start: () => void;

@@ -1,0 +1,82 @@
+//! `linear`'s totals, for eight rows of a matrix at once.
+//!
+//! A panel is those rows' records, interleaved 16 bits at a time. So one vector holds their exponents, one their
+//! scales for a group, and one their codes for two columns. Each row has a lane to itself, so no sum crosses lanes.
+
+use super::{load, load_codes, load_pair, store};
+use crate::tensor::Matrix;
+use core::arch::wasm32::*;
+use core::array::from_fn;
+
+pub const PANEL_ROWS: usize = 8;
+
+/// The same two bytes of each record.
+pub type Stripe = [[u8; 2]; PANEL_ROWS];
+
+pub fn pack(record: &[u8], lane: usize, panel: &mut [Stripe]) {
+    let (words, odd) = record.as_chunks();
+    for (stripe, word) in panel.iter_mut().zip(words) {
+        stripe[lane] = *word;
+    }
+    if let [code] = *odd {
+        panel[words.len()][lane] = [code, 0];
+    }
+}
+
+/// Gives the record back. `buffer` has a word for each stripe.
+pub fn unpack<'a>(matrix: &Matrix, panel: &[Stripe], lane: usize, buffer: &'a mut [[u8; 2]]) -> &'a [u8] {
+    for (word, stripe) in buffer.iter_mut().zip(panel) {
+        *word = stripe[lane];
+    }
+    &buffer.as_flattened()[..matrix.record_bytes()]
+}
+
+pub fn shifts(matrix: &Matrix, panel: &[Stripe]) -> [i32; PANEL_ROWS] {
+    panel[0].map(|exponent| matrix.shift(i16::from_le_bytes(exponent)))
+}
+
+/// The totals of each input with each row. An input of odd width is padded with any number: its code is 0.
+/// Four inputs keep eight sums in registers, which is as many as x86 has room for.
+#[inline(never)]
+pub fn totals<const INPUTS: usize>(
+    matrix: &Matrix,
+    panel: &[Stripe],
+    inputs: [&[[i16; 2]]; INPUTS],
+    totals: &mut [[i64; PANEL_ROWS]; 4],
+) {
+    let (scales, codes) = panel[1..].split_at(matrix.groups());
+    totals[..INPUTS].fill([0; PANEL_ROWS]);
+    let pairs = matrix.group / 2;
+    for (group, (scales, codes)) in scales.iter().zip(codes.chunks(pairs)).enumerate() {
+        let sums = group_sums::<INPUTS>(codes, from_fn(|input| &inputs[input][group * pairs..][..codes.len()]));
+        let scales = load(scales);
+        let scales = [i32x4_extend_low_i16x8(scales), i32x4_extend_high_i16x8(scales)];
+        for (totals, sums) in totals.iter_mut().zip(sums) {
+            for half in 0..2 {
+                // Each product is below 2^44, and a total below 2^54.
+                let products = [
+                    i64x2_extmul_low_i32x4(sums[half], scales[half]),
+                    i64x2_extmul_high_i32x4(sums[half], scales[half]),
+                ];
+                for (totals, product) in totals[4 * half..].chunks_exact_mut(2).zip(products) {
+                    store(totals, i64x2_add(load(totals), product));
+                }
+            }
+        }
+    }
+}
+
+/// Σ code·a over a group, for each input and each half of the panel. Each is below 128·2^7·2^15 = 2^29.
+#[inline(always)]
+fn group_sums<const INPUTS: usize>(codes: &[Stripe], inputs: [&[[i16; 2]]; INPUTS]) -> [[v128; 2]; INPUTS] {
+    let mut sums = [[i32x4_splat(0); 2]; INPUTS];
+    for (pair, stripe) in codes.iter().enumerate() {
+        let (halves, _) = stripe.as_flattened().as_chunks();
+        let codes = [load_codes(&halves[0]), load_codes(&halves[1])];
+        for (sums, input) in sums.iter_mut().zip(inputs) {
+            let a = load_pair(&input[pair]);
+            *sums = from_fn(|half| i32x4_add(sums[half], i32x4_dot_i16x8(codes[half], a)));
+        }
+    }
+    sums
+}
