@@ -1,4 +1,5 @@
 // CONTRACTS.md, section 4: `store` and `attention`.
+// biome-ignore-all lint/suspicious/noFocusedTests: `fit` is the contract's helper, not a focused test.
 import { abs, below, bits, bound, div, dot, max, min, mod, round, saturate, sum } from "./notation.ts";
 import { divide, limit, merge, narrow, split, type Value, value } from "./values.ts";
 

@@ -1,0 +1,37 @@
+// `embed` and `linear`. Every scenario also compares the seal's sums.
+import fc from "fast-check";
+import { test } from "vitest";
+import { affordable, batchSize, holds, oneStep, size } from "./property.ts";
+import { step } from "./scenario.ts";
+import { anyMatrix, GROUPS } from "./tensors.ts";
+import { anyValue } from "./values.ts";
+
+const group = fc.constantFrom(...GROUPS);
+const rows = size(70, 300);
+
+test("embed", () =>
+  holds({ rows, width: size(200, 600), group, batch: batchSize }, ({ batch, ...shape }, random) => {
+    const tensors = [anyMatrix(random, { name: "matrix", ...shape })];
+    return oneStep(
+      step("embed", "y", [], { matrix: "matrix" }),
+      tensors,
+      affordable(batch, shape.width, 12_000),
+      () => ({
+        token: random.chance(0.1) ? shape.rows - 1 : random.between(0, shape.rows - 1),
+      }),
+    );
+  }));
+
+test.each([
+  ["one row or a few, as in decoding", size(3, 5), size(200, 1100)],
+  ["many rows", batchSize, size(150, 300)],
+  ["whole groups, as in real models", batchSize, size(4, 9).map((groups) => 128 * groups)],
+])("linear on %s", (_, batch, width) =>
+  holds({ rows, width, group, batch }, ({ batch, rows, width, group }, random) => {
+    const shape = { name: "matrix", rows: affordable(rows, width * Math.min(batch, 16), 250_000), width, group };
+    const count = affordable(batch, (shape.rows + 8) * width, 400_000);
+    return oneStep(step("linear", "y", ["x"], { matrix: "matrix" }), [anyMatrix(random, shape)], count, () => ({
+      inputs: [anyValue(random, width)],
+    }));
+  }),
+);
