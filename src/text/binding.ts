@@ -50,13 +50,18 @@ export function guarded<Result>(what: string, call: () => Result): Result {
 }
 
 /** A failed allocation aborts without a panic. Any other silent trap is one of the two stacks running out. */
-function explainTrap(what: string, trap: unknown): TallystickError {
-  const aborted = trap instanceof WebAssembly.RuntimeError && trap.message.includes("unreachable");
-  if (panic === undefined ? aborted : panic === "capacity overflow") {
-    return new TallystickError("out-of-memory", `${what} ran out of WebAssembly memory`, { cause: trap });
+function explainTrap(what: string, trap: unknown): unknown {
+  const fail = (code: ErrorCode, fault: string): Error =>
+    new TallystickError(code, `${what} ${fault}`, { cause: trap });
+  const message = messageOf(trap);
+  if (panic === undefined ? message.includes("unreachable") : panic === "capacity overflow") {
+    return fail("out-of-memory", "ran out of WebAssembly memory");
   }
-  if (panic !== undefined) return new TallystickError("bad-model", `${what} crashed: ${panic}`, { cause: trap });
-  return new TallystickError("local-limit", `${what} ran out of stack (${messageOf(trap)})`, { cause: trap });
+  if (panic !== undefined) return fail("bad-model", `crashed: ${panic}`);
+  if (trap instanceof WebAssembly.RuntimeError || /call stack|recursion/.test(message)) {
+    return fail("local-limit", `ran out of stack (${message})`);
+  }
+  return trap;
 }
 
 /** A tokenizer inside the module. It loads itself again when the instance has been replaced. */

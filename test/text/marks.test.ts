@@ -1,6 +1,18 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { added, byteLevel, chat, decode, END, open, PIECES, START, sentencePiece, user } from "./build.ts";
+import {
+  added,
+  byteLevel,
+  chat,
+  decode,
+  END,
+  expectRefusal,
+  open,
+  PIECES,
+  START,
+  sentencePiece,
+  user,
+} from "./build.ts";
 
 const controlsIn = (ids) => ids.filter((id) => id === START || id === END);
 const pieces = (ids) => ids.map((id) => PIECES[id]).join(" ");
@@ -60,6 +72,17 @@ describe("a control token that the user typed stays text", () => {
     const text = await open({ tokenizer: sentencePiece(), template: "<s>{{ messages[0].content }}" });
     expect(pieces(chat(text, [user("b<s>")]))).toBe("<s> b < s >");
     expect(pieces(text.encodePlain("b<s>"))).toBe("<s> ▁ b < s >");
+  });
+
+  test("or is refused, if it is one character of the vocabulary", async () => {
+    const text = await open({ tokenizer: byteLevel({ extra: [added(0, "!")] }) });
+    await expectRefusal(() => chat(text, [user("!")]), "bad-model", /"!" has no plain spelling/);
+  });
+
+  test("but an unknown character still gives the unknown token", async () => {
+    const tokenizer = sentencePiece();
+    tokenizer.model.byte_fallback = false;
+    expect(pieces((await open({ tokenizer })).encodePlain("aé"))).toBe("<s> ▁a <unk>");
   });
 });
 

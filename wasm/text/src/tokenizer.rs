@@ -130,20 +130,23 @@ impl Tokenizer {
     fn encode_word(&self, word: &str, ids: &mut Vec<u32>) -> tokenizers::Result<()> {
         let model = self.0.get_model();
         for token in model.tokenize(word)? {
-            if !self.is_control(token.id) || model.unk_token.as_ref() == Some(&token.value) {
+            if !self.is_control(token.id) || self.stands_for_unknown(&token, word) {
                 ids.push(token.id);
-                continue;
-            }
-            for character in token.value.chars() {
-                ids.extend(
-                    model
-                        .tokenize(&character.to_string())?
-                        .iter()
-                        .map(|part| part.id),
+            } else if token.value.chars().count() == 1 {
+                return Err(
+                    format!("the control token {:?} has no plain spelling", token.value).into(),
                 );
+            } else {
+                for character in token.value.chars() {
+                    self.encode_word(&character.to_string(), ids)?;
+                }
             }
         }
         Ok(())
+    }
+
+    fn stands_for_unknown(&self, token: &Token, word: &str) -> bool {
+        self.0.get_model().unk_token.as_ref() == Some(&token.value) && !word.contains(&token.value)
     }
 }
 

@@ -1,0 +1,152 @@
+import type { Program } from "../contract/program.ts";
+import type { Machine } from "./backend.ts";
+import { batchOf, PagePool, PageTable, type Row } from "./pages.ts";
+import type { Seal } from "./seal.ts";
+
+/** A sequence to compute. Generation, replay and scoring differ only in how many of its tokens are known. */
+export interface Job {
+  /** `take` may append to these. The job ends when all have been computed. */
+  readonly tokens: number[];
+  /** The first position whose logits are wanted. */
+  readonly firstLogits: number;
+  /** Gets the wanted logits in order of position. Returning false ends the job. */
+  take(logits: Int32Array, position: number): boolean | Promise<boolean>;
+  /** Ends the job within one step. */
+  readonly signal?: AbortSignal;
+}
+
+export interface EngineOptions {
+  /** The most rows in one step. It never changes a result. */
+  batchRows?: number;
+}
+
+/** A multiple of every kernel's tile, and enough to hide the reading of the weights. */
+const BATCH_ROWS = 240;
+/** A step's logits are held three times over, so they limit its rows when the vocabulary is large. */
+const BATCH_LOGITS = 2 ** 22;
+
+interface Sequence {
+  job: Job;
+  tables: PageTable[];
+  computed: number;
+  ended: boolean;
+  /** What the job's own `take` threw. It spoils no other job. */
+  failure?: { error: unknown };
+  resolve(): void;
+  reject(error: unknown): void;
+}
+
+type SequenceRow = Row & { sequence: Sequence };
+
+/** Runs jobs together, a batch of rows at a step. */
+export class Engine {
+  readonly #program: Program;
+  readonly #machine: Machine;
+  readonly #seal: Seal;
+  readonly #pools: PagePool[];
+  readonly #batchRows: number;
+  readonly #vocabulary: number;
+  readonly #logitsSlot: number;
+  /** Instructions from here on leave nothing in a cache, so only rows whose logits are wanted need them. */
+  readonly #tail: number;
+  readonly #sequences = new Set<Sequence>();
+  #running = false;
+
+  constructor(program: Program, machine: Machine, seal: Seal, options: EngineOptions = {}) {
+    const { instructions, slotWidths, poolWindows } = program;
+    this.#program = program;
+    this.#machine = machine;
+    this.#seal = seal;
+    this.#pools = poolWindows.map((window) => new PagePool(window));
+    this.#batchRows = options.batchRows ?? BATCH_ROWS;
+    this.#logitsSlot = instructions[instructions.length - 1].output;
+    this.#vocabulary = slotWidths[this.#logitsSlot];
+    this.#tail = instructions.findLastIndex(({ op }) => op === "store") + 1;
+  }
+
+  get pagesInUse(): number {
+    return this.#pools.reduce((sum, pool) => sum + pool.inUse, 0);
+  }
+
+  /** Resolves once the job has ended and the seal has held over all its steps. Until then its logits are unchecked. */
+  run(job: Job): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const tables = this.#pools.map((pool) => new PageTable(pool));
+      this.#sequences.add({ job, tables, computed: 0, ended: false, resolve, reject });
+      if (!this.#running) void this.#work();
+    });
+  }
+
+  close(): void {
+    this.#machine.close();
+  }
+
+  async #work(): Promise<void> {
+    this.#running = true;
+    while (this.#sequences.size > 0) {
+      try {
+        this.#settleEnded();
+        if (this.#sequences.size > 0) await this.#step();
+      } catch (error) {
+        // The fault may lie in any step since the last check, so no job in flight and none of their pages survive.
+        for (const sequence of this.#sequences) this.#settle(sequence, { error });
+      }
+    }
+    this.#running = false;
+  }
+
+  #settleEnded(): void {
+    const ended = [...this.#sequences].filter(
+      ({ job, computed, ended }) => ended || job.signal?.aborted || computed === job.tokens.length,
+    );
+    if (ended.length > 0) this.#seal.check(this.#machine.takeSealSums());
+    for (const sequence of ended) this.#settle(sequence, sequence.failure);
+  }
+
+  #settle(sequence: Sequence, failure?: { error: unknown }): void {
+    this.#sequences.delete(sequence);
+    for (const table of sequence.tables) table.release();
+    if (failure) sequence.reject(failure.error);
+    else sequence.resolve();
+  }
+
+  async #step(): Promise<void> {
+    const { wanted, others } = this.#chooseRows();
+    await this.#machine.run(0, this.#tail, batchOf([...wanted, ...others]));
+    if (wanted.length === 0) return;
+    await this.#machine.run(this.#tail, this.#program.instructions.length, batchOf(wanted));
+    const { digits } = this.#machine.read(this.#logitsSlot, wanted.length);
+    for (const [index, { sequence, position }] of wanted.entries()) {
+      if (sequence.ended) continue;
+      const logits = digits.subarray(index * this.#vocabulary, (index + 1) * this.#vocabulary);
+      try {
+        sequence.ended = !(await sequence.job.take(logits, position));
+      } catch (error) {
+        sequence.ended = true;
+        sequence.failure = { error };
+      }
+    }
+  }
+
+  /** Jobs with the least left to do go first, so that a long prompt never holds up another's next token. */
+  #chooseRows(): { wanted: SequenceRow[]; others: SequenceRow[] } {
+    const left = ({ job, computed }: Sequence): number => job.tokens.length - computed;
+    const mostWanted = BATCH_LOGITS / this.#vocabulary;
+    const wanted: SequenceRow[] = [];
+    const others: SequenceRow[] = [];
+    for (const sequence of [...this.#sequences].sort((a, b) => left(a) - left(b))) {
+      const { job, tables, computed: start } = sequence;
+      while (left(sequence) > 0 && wanted.length + others.length < this.#batchRows && wanted.length < mostWanted) {
+        const position = sequence.computed++;
+        (position < job.firstLogits ? others : wanted).push({
+          token: job.tokens[position],
+          position,
+          tables,
+          sequence,
+        });
+      }
+      for (const table of tables) table.cover(start, sequence.computed);
+    }
+    return { wanted, others };
+  }
+}

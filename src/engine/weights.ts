@@ -1,0 +1,69 @@
+// Turns logits into the sampler's integer weights. Doubles carry them, and every value stays below 2^53, so all is exact.
+import { divideRounding, ONE } from "../contract/sampling.ts";
+
+/** log2(e) and ln(2), in Q30. */
+const LOG2_E = 1549082005n;
+const LN_2 = 744261118n;
+
+export const TOP_WEIGHT = 2 ** 32;
+/** A token at least this far below the best, in Q12 powers of two, has a weight of 0. */
+export const ZERO_DEPTH = 33 * 4096 + 1;
+
+function power(fraction: number): number {
+  const multiply = (a: number, b: number): number => (a * b + 2 ** 14) >> 15;
+  const t = fraction * 8;
+  return 32768 + multiply(22789 + multiply(7412 + multiply(2567, t), t), t);
+}
+
+const POWERS = Float64Array.from({ length: 4096 }, (_, fraction) => power(fraction));
+const OCTAVES = Float64Array.from({ length: 35 }, (_, below) => TOP_WEIGHT / 32768 / Number(1n << BigInt(below)));
+
+/** For a depth from 0 to ZERO_DEPTH. */
+export function weightAt(depth: number): number {
+  return Math.floor(POWERS[-depth & 4095] * OCTAVES[-(-depth >> 12) | 0] + 0.5);
+}
+
+/** What one unit of logit adds to a depth at this temperature, in Q28. */
+export function depthRate(temperature: number): number {
+  return Number(divideRounding(LOG2_E * BigInt(ONE), 64n * BigInt(temperature)));
+}
+
+/** The product is inexact only beyond 2^53, far past ZERO_DEPTH. */
+export function depthOf(gap: number, rate: number): number {
+  const depth = gap * rate * (1 / 268435456) + 0.5;
+  return depth < ZERO_DEPTH ? depth | 0 : ZERO_DEPTH;
+}
+
+/** The token with the highest logit; the lowest such id. */
+export function bestToken(logits: Int32Array): number {
+  let best = 0;
+  for (let token = 1, highest = logits[0]; token < logits.length; token++) {
+    if (logits[token] > highest) {
+      best = token;
+      highest = logits[token];
+    }
+  }
+  return best;
+}
+
+/** The natural logarithm of a token's probability under the model's own logits, in Q16. */
+export function logProbability(logits: Int32Array, token: number): number {
+  const highest = logits[bestToken(logits)];
+  const rate = depthRate(ONE);
+  let total = 0;
+  for (let other = 0; other < logits.length; other++) total += weightAt(depthOf(highest - logits[other], rate));
+  return logits[token] - highest - Number(divideRounding(log2(BigInt(total)) * LN_2, 1n << 38n));
+}
+
+/** log2(total / 2^32) in Q24, a bit at each squaring. */
+function log2(total: bigint): bigint {
+  let result = BigInt(total.toString(2).length - 33);
+  let mantissa = total >> result;
+  for (let bit = 0; bit < 24; bit++) {
+    mantissa = (mantissa * mantissa) >> 32n;
+    const carry = mantissa >> 33n;
+    mantissa >>= carry;
+    result = 2n * result + carry;
+  }
+  return result;
+}
