@@ -1,6 +1,7 @@
-import { randomBytes } from "node:crypto";
+import { hash, randomBytes } from "node:crypto";
 import { closeSync, constants, openSync, read, rmSync, type Stats } from "node:fs";
-import { access, type FileHandle, open, readFile, realpath, rename, rm, stat } from "node:fs/promises";
+import { access, type FileHandle, open, readdir, readFile, realpath, rename, rm, stat } from "node:fs/promises";
+import { hostname } from "node:os";
 import { dirname, join } from "node:path";
 import { getSystemErrorMap, promisify } from "node:util";
 import { decodeFile } from "../contract/decode.ts";
@@ -10,6 +11,11 @@ import type { ByteSource } from "../model/file.ts";
 export type Append = (bytes: Uint8Array) => Promise<void>;
 
 const readInto = promisify(read);
+
+const HOST = hash("sha256", hostname()).slice(0, 8);
+const ABANDONED_MS = 7 * 24 * 3600 * 1000;
+const EVERYTHING = { recursive: true, force: true };
+const temporaries = new Set<string>();
 
 export function readBytes(path: string): Promise<Uint8Array> {
   return reading(path, () => readFile(path));
@@ -84,27 +90,56 @@ export async function writeAtomically(
     return withFile(path, open(path, "w"), (file) => write(appender(path, file)));
   }
   const target = await followLinks(path);
-  const temporary = temporaryPath(dirname(target));
-  const removeOnExit = (): void => rmSync(temporary, { force: true });
-  process.once("exit", removeOnExit);
-  try {
+  await withTemporary(dirname(target), async (temporary) => {
     await withFile(path, open(temporary, "wx", mode), async (file) => {
       await write(appender(path, file));
       await writing(path, file.sync());
     });
     await writing(path, rename(temporary, target));
-    await syncFolder(dirname(target));
-  } catch (error) {
-    await rm(temporary, { force: true }).catch(() => {});
-    throw error;
+  });
+  await syncFolder(dirname(target));
+}
+
+/** Lends a path in `folder`. Whatever is there at the end is removed, also if the process exits first. */
+export async function withTemporary<Result>(folder: string, use: (path: string) => Promise<Result>): Promise<Result> {
+  const path = temporaryPath(folder);
+  if (temporaries.size === 0) process.on("exit", removeTemporaries);
+  temporaries.add(path);
+  try {
+    return await use(path);
   } finally {
-    process.off("exit", removeOnExit);
+    await rm(path, EVERYTHING).catch(() => {});
+    temporaries.delete(path);
+    if (temporaries.size === 0) process.off("exit", removeTemporaries);
   }
 }
 
-/** A name that no other process picks. It holds our process id, which tells later whether its owner still runs. */
+function removeTemporaries(): void {
+  for (const path of temporaries) rmSync(path, EVERYTHING);
+}
+
+/** A name that no other process picks. It holds our host and process id, which tell later whether we still run. */
 export function temporaryPath(folder: string): string {
-  return join(folder, `.tallystick-${process.pid}-${randomBytes(6).toString("hex")}.tmp`);
+  return join(folder, `.tallystick-${HOST}-${process.pid}-${randomBytes(6).toString("hex")}.tmp`);
+}
+
+/** Removes what killed processes left in `folder`. Another host's process ids mean nothing here, so age decides. */
+export async function removeAbandoned(folder: string): Promise<void> {
+  for (const name of await readdir(folder).catch(() => [])) {
+    const [, host, pid] = /^\.tallystick-([0-9a-f]{8})-(\d+)-[0-9a-f]{12}\.tmp$/.exec(name) ?? [];
+    if (!host) continue;
+    const path = join(folder, name);
+    const ageMs = Date.now() - ((await statOf(path))?.mtimeMs ?? 0);
+    if (ageMs > ABANDONED_MS || (host === HOST && !isRunning(Number(pid)))) await rm(path, EVERYTHING).catch(() => {});
+  }
+}
+
+function isRunning(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === "EPERM";
+  }
 }
 
 /** Turns a failure of `action` into one that names the path. */
@@ -133,7 +168,7 @@ export async function withFile(
 }
 
 /** Makes a rename durable. Windows and some network file systems cannot sync a folder, and the file is whole anyway. */
-function syncFolder(folder: string): Promise<void> {
+export function syncFolder(folder: string): Promise<void> {
   return withFile(folder, open(folder, "r"), (handle) => handle.sync()).catch(() => {});
 }
 
@@ -141,14 +176,15 @@ function followLinks(path: string): Promise<string> {
   return realpath(path).catch(() => path);
 }
 
-function reading<Result>(path: string, action: () => Promise<Result>): Promise<Result> {
+/** Turns a failure of `action` into one that names the path. */
+export function reading<Result>(path: string, action: () => Promise<Result>): Promise<Result> {
   return action().catch((cause) => {
     throw new TallystickError("bad-input", `cannot read ${path}: ${reasonOf(cause)}`, { cause });
   });
 }
 
 /** The system's words, without Node's addition of the call and the path. */
-function reasonOf(error: unknown): string {
+export function reasonOf(error: unknown): string {
   const { code, errno = 0 } = error as NodeJS.ErrnoException;
   return code === "EISDIR" ? "it is a folder" : (getSystemErrorMap().get(errno)?.[1] ?? messageOf(error));
 }

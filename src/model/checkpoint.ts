@@ -20,7 +20,10 @@ export function describeFile(checkpoint: Checkpoint, file: string): string {
 }
 
 export function missingFile(checkpoint: Checkpoint, file: string): TallystickError {
-  return new TallystickError("bad-model", `${checkpoint.name} has no ${file}; get that file from the model's publisher`);
+  return new TallystickError(
+    "bad-model",
+    `${checkpoint.name} has no ${file}; get that file from the model's publisher`,
+  );
 }
 
 export function refusePointer(head: Uint8Array, what: string): void {
@@ -58,8 +61,8 @@ function plain(json: Json, what: string): unknown {
   return number;
 }
 
-/** The shared parsers speak of a caller's input; here the fault is the checkpoint's. */
-function blameModel<Result>(parse: () => Result): Result {
+/** The shared parsers speak of a caller's input; here the fault is the model's. */
+export function blameModel<Result>(parse: () => Result): Result {
   try {
     return parse();
   } catch (cause) {

@@ -8,7 +8,7 @@ import type { Program } from "../contract/program.ts";
 import { checkTensorBytes, rowBytes, type Tensor, tensorBytes } from "../contract/tensor.ts";
 import { mapAhead } from "./ahead.ts";
 import { ModelHasher } from "./id.ts";
-import { decodeLabel, decodeManifest, type Label, type Manifest, manifestText, type Origin } from "./manifest.ts";
+import { decodeLabel, decodeManifest, type Label, type Manifest, type ManifestText, type Origin } from "./manifest.ts";
 
 const MAGIC = Uint8Array.of(0x89, 0x54, 0x4c, 0x4d, 0x0d, 0x0a, 0x1a, 0x0a);
 const FILE_VERSION = 1;
@@ -32,10 +32,8 @@ export function memorySource(bytes: Uint8Array): ByteSource {
   return { size: bytes.length, read: async (offset, length) => bytes.subarray(offset, offset + length) };
 }
 
-export interface ModelText {
+export interface ModelText extends ManifestText {
   tokenizer: Uint8Array;
-  template: string | null;
-  specialTokens: Record<string, string>;
 }
 
 /** Gets a whole small tensor, or a matrix's records from `firstRow` on. `bytes` is valid only during the call. */
@@ -53,13 +51,14 @@ export class ModelFile {
   readonly label: Label;
   readonly #source: ByteSource;
   readonly #encodedManifest: Uint8Array;
+  readonly #text: ManifestText;
 
   static async open(source: ByteSource, what: string): Promise<ModelFile> {
     return new ModelFile(source, await readFrame(source, what), what);
   }
 
   private constructor(source: ByteSource, frame: Frame, what: string) {
-    const { manifest, program, vocabulary } = decodeManifest(frame.manifest, `the manifest of ${what}`);
+    const { manifest, program, vocabulary, text } = decodeManifest(frame.manifest, `the manifest of ${what}`);
     const listed = manifest.tensors.reduce((sum, tensor) => sum + tensorBytes(tensor), 0);
     if (listed !== frame.tensorBytes) {
       throw damaged(what, `it holds ${frame.tensorBytes} bytes of tensors, and its manifest lists ${listed}`);
@@ -70,6 +69,7 @@ export class ModelFile {
     this.label = decodeLabel(frame.label, `the label of ${what}`);
     this.#source = source;
     this.#encodedManifest = frame.manifest;
+    this.#text = text;
   }
 
   /** One pass over the tensors. The id is that of the very bytes handed out, whatever the label claims. */
@@ -91,7 +91,7 @@ export class ModelFile {
       if (tensor.type !== "bytes") visit(run.tensor, run.firstRow, bytes);
       else if (tensor.name === this.manifest.tokenizer) tokenizer = new Uint8Array(bytes);
     }
-    return { id: hasher.id(this.#encodedManifest), text: { tokenizer, ...manifestText(this.manifest) } };
+    return { id: hasher.id(this.#encodedManifest), text: { tokenizer, ...this.#text } };
   }
 }
 
@@ -128,6 +128,8 @@ export class ModelWriter {
 
   async finish(fields: Omit<Manifest, "tensors">, origin: Origin): Promise<Label> {
     const manifest = pack({ ...fields, tensors: this.#tensors });
+    // What no loader would take is never written.
+    decodeManifest(manifest, "the converted model");
     const label = { id: this.#hasher.id(manifest), origin };
     const encodedLabel = pack(label);
     const lengths = bytesOf(Uint32Array.of(manifest.length, encodedLabel.length));

@@ -1,5 +1,6 @@
 import { equalBytes } from "@noble/curves/utils.js";
 import * as v from "valibot";
+import { decodeText } from "../contract/decode.ts";
 import { checkLimit, TallystickError } from "../contract/errors.ts";
 import { CONTRACT_VERSION, LIMITS } from "../contract/limits.ts";
 import { type Packable, pack, unpack } from "../contract/pack.ts";
@@ -8,6 +9,7 @@ import { compile, type Program } from "../contract/program.ts";
 import { knobsSchema } from "../contract/sampling.ts";
 import { bytes, conform, digestSchema, integer, nameSchema } from "../contract/schema.ts";
 import { type Matrix, tensorSchema } from "../contract/tensor.ts";
+import { blameModel } from "./checkpoint.ts";
 
 const TENSOR_TYPES = tensorSchema.options.map((option) => option.entries.type.literal);
 
@@ -26,18 +28,8 @@ const labelSchema = v.strictObject({ id: digestSchema, origin: originSchema });
 /** What a model file claims about itself. The id does not cover it. */
 export type Label = v.InferOutput<typeof labelSchema>;
 
-const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
-
 function textSchema(maxBytes: number): v.GenericSchema<Uint8Array> {
-  const isUtf8 = (text: Uint8Array): boolean => {
-    try {
-      utf8.decode(text);
-      return true;
-    } catch {
-      return false;
-    }
-  };
-  return v.pipe(bytes(), v.maxLength(maxBytes), v.check(isUtf8, "not valid UTF-8"));
+  return v.pipe(bytes(), v.maxLength(maxBytes));
 }
 
 const manifestSchema = v.strictObject({
@@ -62,6 +54,13 @@ export interface CheckedManifest {
   manifest: Manifest;
   program: Program;
   vocabulary: number;
+  text: ManifestText;
+}
+
+/** The manifest's free text, as strings. */
+export interface ManifestText {
+  template: string | null;
+  specialTokens: Record<string, string>;
 }
 
 export function decodeLabel(encoded: Uint8Array, what: string): Label {
@@ -74,13 +73,18 @@ export function decodeManifest(encoded: Uint8Array, what: string): CheckedManife
   const manifest = conformExactly(manifestSchema, data, encoded, what);
   checkLimit(`the steps in ${what}`, manifest.plan.length, LIMITS.planSteps, "bad-model");
   const program = compile(manifest.plan, manifest.tensors);
-  return { manifest, program, vocabulary: checkVocabulary(manifest, program, what) };
+  return {
+    manifest,
+    program,
+    vocabulary: checkVocabulary(manifest, program, what),
+    text: decodeManifestText(manifest, what),
+  };
 }
 
-/** The manifest's free text, as strings. */
-export function manifestText(manifest: Manifest): { template: string | null; specialTokens: Record<string, string> } {
-  const tokens = Object.entries(manifest.specialTokens).map(([name, token]) => [name, utf8.decode(token)]);
-  return { template: manifest.template && utf8.decode(manifest.template), specialTokens: Object.fromEntries(tokens) };
+function decodeManifestText({ template, specialTokens }: Manifest, what: string): ManifestText {
+  const decode = (text: Uint8Array, name: string): string => blameModel(() => decodeText(text, `${name} in ${what}`));
+  const tokens = Object.entries(specialTokens).map(([name, token]) => [name, decode(token, name)]);
+  return { template: template && decode(template, "the template"), specialTokens: Object.fromEntries(tokens) };
 }
 
 /** Valibot passes over keys such as `__proto__`, which another reader would refuse. Encoding again shows them. */

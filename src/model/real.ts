@@ -72,3 +72,17 @@ export function bitsOf(x: number): number {
   double.setFloat64(0, x);
   return (double.getUint32(0) >>> 20) - 1022;
 }
+
+/** The contract's `narrow`, for doubles: the value whose largest digit just fits `bits` bits. */
+export function narrowReals(numbers: number[] | Float64Array, bits: number): { digits: Int32Array; exponent: number } {
+  const digits = new Int32Array(numbers.length);
+  let largest = 0;
+  for (const number of numbers) largest = Math.max(largest, Math.abs(number));
+  if (largest === 0) return { digits, exponent: -1024 };
+  const exponent = bitsOf(largest) - (bits - 1);
+  const [unit, top] = [powerOfTwo(-exponent), powerOfTwo(bits - 1) - 1];
+  for (let index = 0; index < digits.length; index++) {
+    digits[index] = Math.min(Math.max(Math.round(numbers[index] * unit), -top), top);
+  }
+  return { digits, exponent };
+}

@@ -22,6 +22,8 @@ export interface Weights {
   name: string;
   rows: number;
   width: number;
+  /** In the checkpoint. */
+  rowBytes: number;
   /** Refuses NaN and infinity. */
   read(firstRow: number, rows: number): Promise<Float32Array>;
 }
@@ -79,21 +81,24 @@ export class Safetensors {
       throw new TallystickError("bad-model", `${what} has the shape [${entry.shape}]; config.json implies [${shape}]`);
     }
     const [rows, width] = shape.length === 2 ? shape : [1, shape[0]];
-    const rowSize = width * format.bytes;
-    if (entry.length !== rows * rowSize) {
-      throw new TallystickError("bad-model", `${what} has ${entry.length} bytes; its shape needs ${rows * rowSize}`);
+    const rowBytes = width * format.bytes;
+    if (entry.length !== rows * rowBytes) {
+      throw new TallystickError("bad-model", `${what} has ${entry.length} bytes; its shape needs ${rows * rowBytes}`);
     }
     this.#unused.delete(name);
     const read = async (firstRow: number, count: number): Promise<Float32Array> =>
-      decode(await entry.source.read(entry.offset + firstRow * rowSize, count * rowSize), format, what);
-    return { name, rows, width, read };
+      decode(await entry.source.read(entry.offset + firstRow * rowBytes, count * rowBytes), format, what);
+    return { name, rows, width, rowBytes, read };
   }
 
   /** A tensor that the importer did not take would mean a model other than the one it built. */
   refuseUnused(harmless: RegExp): void {
     const name = [...this.#unused].find((name) => !harmless.test(name));
     if (name === undefined) return;
-    throw new TallystickError("unsupported", `${this.#name} has the tensor ${name}, which config.json does not explain`);
+    throw new TallystickError(
+      "unsupported",
+      `${this.#name} has the tensor ${name}, which config.json does not explain`,
+    );
   }
 }
 
@@ -133,8 +138,9 @@ async function listShards(checkpoint: Checkpoint): Promise<Set<string>> {
   const files = new Set(Object.values(conform(indexSchema, index, what, "bad-model").weight_map));
   checkLimit(`the shards in ${what}`, files.size, MAX_SHARDS, "local-limit");
   for (const file of files) {
-    if (/^[^/\\:\0]+$/.test(file) && !/^\.+$/.test(file)) continue;
-    throw new TallystickError("bad-model", `${what} names the shard "${file}", which is not directly in its folder`);
+    if (/^[^/\\:\0]+\.safetensors$/.test(file)) continue;
+    const fault = "which is not a .safetensors file directly in its folder";
+    throw new TallystickError("bad-model", `${what} names the shard "${file}", ${fault}`);
   }
   return files;
 }

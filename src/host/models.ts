@@ -1,0 +1,251 @@
+import { hash } from "node:crypto";
+import { mkdir, readdir, readFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { equalBytes } from "@noble/curves/utils.js";
+import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
+import { messageOf, TallystickError } from "../contract/errors.ts";
+import { type Conversion, convert, IMPORTERS, prepareConversion, RECIPES, recipeNamed } from "../model/convert.ts";
+import { ModelFile, readLabel } from "../model/file.ts";
+import type { Origin } from "../model/manifest.ts";
+import {
+  type Append,
+  checkTarget,
+  fileSource,
+  removeAbandoned,
+  statOf,
+  withTemporary,
+  writeAtomically,
+  writing,
+} from "./files.ts";
+import { checkpointFiles, folderCheckpoint, folderState } from "./folder.ts";
+import { Hub, isCommit, isRepository, type Progress, parseHubName, unavailable } from "./hub.ts";
+
+export type { Progress };
+
+export const DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct@a10cc1512eabd3dde888204e902eca88bddb4951";
+
+const EXTENSION = ".tlm";
+const COPY_BYTES = 2 ** 22;
+
+/** The id and origin are as the file's label claims. */
+export interface StoredModel {
+  path: string;
+  id: Uint8Array;
+  origin: Origin;
+  /** This store converted it from that origin on the hub. */
+  confirmed: boolean;
+}
+
+export interface StoreOptions {
+  home: string;
+  offline?: boolean;
+  progress?: Progress;
+  notify?: (message: string) => void;
+  maxDownloadBytes?: number;
+}
+
+interface HubSource {
+  repository: string;
+  commit: string;
+  recipe: string;
+}
+
+/** What a caller wants of a model. With `renew`, a branch is looked up again and a stored file is hashed before use. */
+interface Order {
+  recipe: string;
+  renew: boolean;
+  out?: string;
+}
+
+/**
+ * Converted models, a file each. A file's name derives from what it was made of, and it appears by a rename, so there
+ * is no index to keep in step and no lock: conversions that race write the same bytes.
+ */
+export class ModelStore {
+  readonly #folder: string;
+  readonly #options: StoreOptions;
+  readonly #hub: Hub;
+
+  constructor(options: StoreOptions) {
+    this.#folder = join(options.home, "models");
+    this.#options = options;
+    this.#hub = new Hub(options);
+  }
+
+  /** `model` is a hub name, a checkpoint folder or a converted file. It is converted only if it has not been. */
+  async resolve(model: string, recipe: string): Promise<StoredModel> {
+    return this.#obtain(model, { recipe: recipeNamed(recipe), renew: false });
+  }
+
+  /** Also follows a branch that has moved, and repairs a damaged file. With `out`, the store is left alone. */
+  async convert(model: string, recipe: string, out?: string): Promise<StoredModel> {
+    return this.#obtain(model, { recipe: recipeNamed(recipe), renew: true, out });
+  }
+
+  async find(id: Uint8Array): Promise<StoredModel | undefined> {
+    const found = (await this.#list()).filter((model) => equalBytes(model.id, id));
+    return found.find(({ confirmed }) => confirmed) ?? found[0];
+  }
+
+  async converted(origin: Origin): Promise<StoredModel | undefined> {
+    const model = await this.#open(this.#hubPath(origin)).catch(() => undefined);
+    return model?.confirmed ? model : undefined;
+  }
+
+  /** Downloads and converts what a receipt names, so nothing in `origin` is trusted. */
+  async rebuild(origin: Origin): Promise<StoredModel> {
+    const { repository, commit, recipe, importer } = origin;
+    const importers = IMPORTERS.map(({ name }) => name);
+    if (!RECIPES.includes(recipe) || !importers.includes(importer)) {
+      const known = `this release has the recipes ${RECIPES.join(", ")} and the importers ${importers.join(", ")}`;
+      throw new TallystickError("newer-format", `the model needs recipe ${recipe} and importer ${importer}; ${known}`);
+    }
+    if (repository === null || commit === null || !isRepository(repository) || !isCommit(commit)) {
+      const reason = repository === null ? "it was converted from a folder" : "its origin is no commit on the hub";
+      throw unavailable("the model", `${reason}; supply its checkpoint or converted file with --model`);
+    }
+    return this.#download({ repository, commit, recipe }, { importer });
+  }
+
+  async #obtain(model: string, order: Order): Promise<StoredModel> {
+    const status = await statOf(model);
+    if (order.out !== undefined)
+      await checkOut(order.out, status?.isDirectory() ? await checkpointFiles(model) : [model]);
+    if (status?.isDirectory()) return this.#fromFolder(model, order);
+    if (status) return this.#fromFile(model, order);
+    const name = parseHubName(model);
+    const absent = `there is no file or folder "${model}"`;
+    if (!name) throw new TallystickError("bad-input", `${absent}, and it is not a hub name (owner/name[@revision])`);
+    return this.#fromHub(name.repository, name.revision, order).catch((error) => {
+      if (error.code !== "model-unavailable" || model.includes("@")) throw error;
+      throw new TallystickError("model-unavailable", `${error.message} (and ${absent})`);
+    });
+  }
+
+  async #fromFile(path: string, { renew, out }: Order): Promise<StoredModel> {
+    const model = await this.#open(path);
+    if (!renew) return model;
+    await checkWhole(path);
+    return this.#copy(model, out);
+  }
+
+  async #fromFolder(folder: string, order: Order): Promise<StoredModel> {
+    const { recipe, out } = order;
+    const state = await folderState(folder);
+    const path = this.#path("folder", [state, recipe, ...IMPORTERS.map(({ name }) => name)]);
+    const stored = await this.#reuse(path, order);
+    if (stored) return stored;
+    const conversion = await prepareConversion(folderCheckpoint(folder));
+    return this.#write(path, out, async (append) => {
+      await this.#convert(conversion, { repository: null, commit: null, recipe }, append);
+      if ((await folderState(folder)) === state) return;
+      throw new TallystickError("bad-input", `${folder} changed while it was being converted; try again`);
+    });
+  }
+
+  async #fromHub(repository: string, revision: string, order: Order): Promise<StoredModel> {
+    const { recipe, renew, out } = order;
+    const branchPath = this.#path("branch", [repository, revision], ".commit");
+    const known = await readFile(branchPath, "ascii").catch(() => "");
+    const follow = !isCommit(known) || (renew && !this.#options.offline);
+    const commit = follow ? await this.#hub.commitOf(repository, revision) : known;
+    let model: StoredModel | undefined;
+    for (const { name } of IMPORTERS) {
+      model ??= await this.#reuse(this.#hubPath({ repository, commit, recipe, importer: name }), order);
+    }
+    model ??= await this.#download({ repository, commit, recipe }, { out });
+    if (out === undefined && commit !== revision && commit !== known) {
+      await writeAtomically(branchPath, (append) => append(utf8ToBytes(commit)));
+    }
+    return model;
+  }
+
+  /** The stored model at `path`, if it can serve the order. */
+  async #reuse(path: string, { renew, out }: Order): Promise<StoredModel | undefined> {
+    const model = await this.#open(path).catch(() => undefined);
+    if (!model || !renew) return model;
+    try {
+      await checkWhole(path);
+    } catch (error) {
+      this.#options.notify?.(`${messageOf(error)}; converting again`);
+      return undefined;
+    }
+    return out === undefined ? model : this.#copy(model, out);
+  }
+
+  async #download(source: HubSource, { importer, out }: { importer?: string; out?: string }): Promise<StoredModel> {
+    const listing = await this.#hub.list(source.repository, source.commit);
+    const folder = await this.#prepareFolder(out);
+    return withTemporary(folder, async (downloads) => {
+      await writing(folder, mkdir(downloads));
+      const conversion = await prepareConversion(this.#hub.checkpoint(listing, downloads), importer);
+      const path = this.#hubPath({ ...source, importer: conversion.importer });
+      return this.#write(path, out, (append) => this.#convert(conversion, source, append));
+    });
+  }
+
+  async #convert(conversion: Conversion, origin: Omit<Origin, "importer">, append: Append): Promise<void> {
+    await convert(conversion, origin, append, (done, total) => this.#options.progress?.("converting", done, total));
+  }
+
+  /** A copy in the store is named by its id, so it never counts as confirmed. */
+  #copy({ path, id }: StoredModel, out?: string): Promise<StoredModel> {
+    return this.#write(this.#path("copy", [bytesToHex(id)]), out, async (append) => {
+      const { size, read } = await fileSource(path);
+      for (let done = 0; done < size; done += COPY_BYTES)
+        await append(await read(done, Math.min(COPY_BYTES, size - done)));
+    });
+  }
+
+  async #write(path: string, out: string | undefined, write: (append: Append) => Promise<void>): Promise<StoredModel> {
+    await this.#prepareFolder(out);
+    await writeAtomically(out ?? path, write);
+    return this.#open(out ?? path);
+  }
+
+  /** The folder that the model goes to. */
+  async #prepareFolder(out?: string): Promise<string> {
+    const folder = out === undefined ? this.#folder : dirname(out);
+    if (out === undefined) await writing(folder, mkdir(folder, { recursive: true, mode: 0o700 }));
+    await removeAbandoned(folder);
+    return folder;
+  }
+
+  async #list(): Promise<StoredModel[]> {
+    const models: StoredModel[] = [];
+    for (const name of (await readdir(this.#folder).catch(() => []))
+      .filter((name) => name.endsWith(EXTENSION))
+      .sort()) {
+      const model = await this.#open(join(this.#folder, name)).catch(() => undefined);
+      if (model) models.push(model);
+    }
+    return models;
+  }
+
+  async #open(path: string): Promise<StoredModel> {
+    const label = await readLabel(await fileSource(path), path);
+    return { path, ...label, confirmed: path === this.#hubPath(label.origin) };
+  }
+
+  #hubPath({ repository, commit, recipe, importer }: Origin): string {
+    return this.#path("hub", [repository, commit, recipe, importer]);
+  }
+
+  #path(kind: string, key: (string | null)[], extension = EXTENSION): string {
+    return join(this.#folder, `${kind}-${hash("sha256", JSON.stringify(key))}${extension}`);
+  }
+}
+
+async function checkOut(out: string, inputs: string[]): Promise<void> {
+  await checkTarget(out, inputs);
+  // A model is read from its end, which a pipe or a device does not have.
+  if ((await statOf(out))?.isFile() !== false) return;
+  throw new TallystickError("bad-input", `cannot write ${out}: it is not a plain file`);
+}
+
+async function checkWhole(path: string): Promise<void> {
+  const file = await ModelFile.open(await fileSource(path), path);
+  const { id } = await file.read(() => {});
+  if (equalBytes(id, file.label.id)) return;
+  throw new TallystickError("bad-model", `${path} is damaged: its content does not have the id on its label`);
+}

@@ -1,0 +1,104 @@
+import { bytesOf } from "../contract/digest.ts";
+import type { Constant, Step } from "../contract/plan.ts";
+import type { Tensor } from "../contract/tensor.ts";
+import { narrowReals } from "./real.ts";
+
+/** A tensor of the checkpoint, with the shape that its configuration implies. */
+export interface Source {
+  name: string;
+  shape: [rows: number, width: number] | [width: number];
+  /** Multiplies every number. */
+  factor?: number;
+}
+
+/** A tensor of the model, before any weight is read. Several sources are joined end to end. */
+export type Draft =
+  | { kind: "matrix"; name: string; sources: Source[] }
+  | { kind: "vector"; name: string; sources: Source[] }
+  | { kind: "table"; tensor: Tensor; bytes: Uint8Array };
+
+/** What an importer makes of a configuration. It needs no weights, so an unsupported model costs no download. */
+export interface Blueprint {
+  plan: Step[];
+  drafts: Draft[];
+  context: number;
+  /** Tensors that a checkpoint may hold besides: repeats of a source under another name, and those of no effect. */
+  repeats: Map<string, Source>;
+  ignored: RegExp;
+}
+
+export interface Importer {
+  /** With its version, as an origin names it. */
+  name: string;
+  modelType: string;
+  blueprint(config: Record<string, unknown>, what: string): Blueprint;
+}
+
+type Fields<Each> = Each extends Step ? Omit<Each, "name" | "layer"> : never;
+
+/** Collects steps and tensors. Each method returns the name of what it added; names in a layer get its prefix. */
+export class PlanBuilder {
+  readonly plan: Step[] = [];
+  readonly drafts: Draft[] = [];
+  #layer: number | null = null;
+
+  inLayer<Result>(layer: number, build: () => Result): Result {
+    this.#layer = layer;
+    const result = build();
+    this.#layer = null;
+    return result;
+  }
+
+  step(name: string, fields: Fields<Step>): string {
+    this.plan.push({ ...fields, name: this.#qualify(name), layer: this.#layer });
+    return this.#qualify(name);
+  }
+
+  tensor(kind: "matrix" | "vector", name: string, sources: Source[]): string {
+    this.drafts.push({ kind, name: this.#qualify(name), sources });
+    return this.#qualify(name);
+  }
+
+  table(tensor: Tensor, numbers: ArrayBufferView): string {
+    this.drafts.push({ kind: "table", tensor, bytes: bytesOf(numbers) });
+    return tensor.name;
+  }
+
+  norm(name: string, input: string, gain: Source, epsilon: number): string {
+    const vector = this.tensor("vector", `${name}.gain`, [gain]);
+    return this.step(name, {
+      op: "norm",
+      inputs: [input],
+      part: gain.shape[0],
+      epsilon: constantOf(epsilon),
+      gain: vector,
+    });
+  }
+
+  linear(name: string, input: string, weights: Source[], biases: Source[] = []): string {
+    const matrix = this.tensor("matrix", `${name}.weight`, weights);
+    const product = this.step(name, { op: "linear", inputs: [input], matrix });
+    if (biases.length === 0) return product;
+    const vector = this.tensor("vector", `${name}.bias`, biases);
+    const bias = this.step(`${name}.bias`, { op: "constant", inputs: [], vector });
+    return this.step(`${name}.biased`, { op: "add", inputs: [product, bias] });
+  }
+
+  /** Cuts a value into consecutive slices, given their names and widths. */
+  split(input: string, widths: Record<string, number>): string[] {
+    let end = 0;
+    return Object.entries(widths).map(([name, width]) => {
+      end += width;
+      return this.step(name, { op: "slice", inputs: [input], start: end - width, width });
+    });
+  }
+
+  #qualify(name: string): string {
+    return this.#layer === null ? name : `layer.${this.#layer}.${name}`;
+  }
+}
+
+function constantOf(number: number): Constant {
+  const { digits, exponent } = narrowReals([number], 32);
+  return { digits: digits[0], exponent };
+}
