@@ -48,6 +48,7 @@ impl<'cache> Kernel<'cache> for Simd<'cache> {
 
 /// Writes the visible scores, and tells whether each came from a shift by 1 to 32, so that it is right and at most
 /// 2^30 in magnitude. With real weights, only a key or query of zeros shifts otherwise.
+#[expect(clippy::needless_range_loop, reason = "j is a position, which indexes several lists")]
 fn small_scores(matches: &Matches, scores: &mut [i32; CHUNK]) -> bool {
     let mut union = 0;
     for j in matches.visible.start..matches.visible.end.min(CHUNK) {
