@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import {
@@ -91,6 +92,17 @@ describe("the model's own control tokens", () => {
     const template = "{% macro m() %}<|start|>{% endmacro %}{{ m() + '<|end|>' }}{{ eos_token | upper | trim }}";
     const text = await open({ template, specialTokens: { eos_token: "<|end|>" } });
     expect(chat(text, [])).toEqual([START, END, END]);
+  });
+
+  test("pass through the template as a digest of the request and their id", async () => {
+    const template = "{{ eos_token | list | join(' ') }}/{{ eos_token[:-1] }}/{{ eos_token[:-1] }}6";
+    const text = await open({ template, specialTokens: { eos_token: "<|end|>" } });
+    const digest = createHash("sha256").update('[[{"role":"user","content":"é\\n"}],{"n":1.50}]').digest("hex");
+    const secret = BigInt(`0x${digest.slice(0, 32)}`)
+      .toString()
+      .padStart(39, "0");
+    const shown = decode(text, chat(text, [user("é\n")], '{ "n": 1.50 }')).replaceAll(" ", "");
+    expect(shown).toBe(`${secret}0000257/${secret}000025/${secret}0000256`);
   });
 
   test.each(["<|{{ m.role }}|>", "{{ '<|' + m.role + '|>' }}"])("may be built from a role by %s", async (body) => {

@@ -40,6 +40,7 @@ test.each([
   ["the first to end wins, then the longest", ["xabcd"], ["abcd", "c", "bc"], ["xa", ""], true],
   ["a false start is released", ["aST", "x", "S"], ["STOP"], ["a", "STx", "", "S"], false],
   ["a character across tokens", [[0xf0, 0x9f], [0x98], [0x80]], [], ["", "", "😀", ""], false],
+  ["U+FEFF at the start", [[0xef], [0xbb, 0xbf], "a"], [], ["", "\ufeff", "a", ""], false],
   ["half a character at the end", ["a", [0xf0, 0x9f]], [], ["a", "", "\ufffd"], false],
   ["half a character before a stop", [[0xc3], "!"], ["!"], ["", "\ufffd", ""], true],
 ])("%s", (_name, tokens, stopStrings, shown, stopped) => {

@@ -1,6 +1,19 @@
+import { createHash } from "node:crypto";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { byteLevel, chat, decode, END, expectRefusal, open, PIECES, START, sentencePiece, user } from "./build.ts";
+import {
+  added,
+  byteLevel,
+  chat,
+  decode,
+  END,
+  expectRefusal,
+  open,
+  PIECES,
+  START,
+  sentencePiece,
+  user,
+} from "./build.ts";
 
 const pieces = (ids) => ids.map((id) => PIECES[id]).join(" ");
 
@@ -55,6 +68,27 @@ describe("the Unicode tables are the module's own", () => {
     expect(text.encodePlain(`${character}'s`).includes(258)).toBe(isLetter);
   });
 
+  // The digest is that of Python's tokenizers 0.23.3. A rebuild that changes it is another text version.
+  test("every code point of the first four planes keeps its class and its normal form", async () => {
+    const tokenizer = byteLevel({
+      merges: [
+        ["'", "s"],
+        ["Ġ", "Ġ"],
+      ],
+      normalizer: { type: "NFC" },
+    });
+    const digits = { type: "Digits", individual_digits: true };
+    tokenizer.pre_tokenizer = { type: "Sequence", pretokenizers: [digits, tokenizer.pre_tokenizer] };
+    const text = await open({ tokenizer });
+    const digest = createHash("sha256");
+    for (let first = 0; first < 0x40000; first += 256) {
+      const characters = Array.from({ length: 256 }, (_, index) => String.fromCodePoint(first + index));
+      const probes = characters.filter((each) => each.isWellFormed()).map((each) => `${each}'s  ${each}\u0334`);
+      digest.update(text.encodePlain(probes.join("")).join());
+    }
+    expect(digest.digest("hex")).toBe("d37f1ddc8b0917ba5ba48e022ee2d34296d9e719f3f1591342894b3e6010f241");
+  });
+
   test("NFC composes and reorders old marks, and leaves new ones", async () => {
     const text = await open({ tokenizer: byteLevel({ normalizer: { type: "NFC" } }) });
     expect(decode(text, text.encodePlain("q\u0301\u0323 e\u0301"))).toBe("q\u0323\u0301 é");
@@ -74,13 +108,39 @@ describe("a megabyte", () => {
     const ids = text.encodePlain(`${" ".repeat(2 ** 20)}a!`);
     expect([ids.length, ids.slice(-2)]).toEqual([2 ** 20 + 2, [64, 0]]);
   });
+
+  test("of control tokens that the user typed", async () => {
+    const text = await open({ template: "<|start|>{{ messages[0].content }}" });
+    const ids = chat(text, [user("<|end|>".repeat(150_000))]);
+    expect([ids.length, ids.lastIndexOf(START), ids.includes(END)]).toEqual([1 + 7 * 150_000, 0, false]);
+  });
+});
+
+test("a run of white space is cut after 2^19 characters", async () => {
+  const text = await open({
+    tokenizer: byteLevel({
+      merges: [
+        ["Ġ", "a"],
+        ["Ġ", "Ċ"],
+      ],
+    }),
+  });
+  const last = (spaces, tail) => decode(text, text.encodePlain(" ".repeat(spaces) + tail).slice(-1));
+  expect(last(2 ** 19 - 1, "\n")).toBe(" \n");
+  expect(last(2 ** 19, "\n")).toBe("\n");
+  expect(last(2 ** 19, "a")).toBe(" a");
 });
 
 describe("refuses", () => {
+  const twins = [added(258, "ab", { normalized: true }), added(259, "AB", { normalized: true })];
+
   test.each([
     ["no object", [], /cannot be loaded/],
     ["another model than BPE", { model: { type: "Unigram", vocab: [] } }, /Unigram/],
     ["a merge of unknown tokens", byteLevel({ merges: [["no", "such"]] }), /`no`/],
+    ["two entries under one id", byteLevel({ model: { vocab: { a: 0, b: 0 } } }), /ids must be distinct/],
+    ["an id past the limit", byteLevel({ model: { vocab: { a: 2 ** 20 } } }), /below 1048576/],
+    ["added tokens that normalize alike", byteLevel({ extra: twins, normalizer: { type: "Lowercase" } }), /to "ab"/],
   ])("a tokenizer with %s", async (_name, tokenizer, message) => {
     await expectRefusal(() => open({ tokenizer }), "bad-model", message);
   });

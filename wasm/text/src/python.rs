@@ -51,12 +51,7 @@ pub fn trim(value: &Value, characters: Option<&str>) -> String {
     string(value).trim_matches(strips).into()
 }
 
-pub fn call_method(
-    state: &mut State,
-    value: &Value,
-    name: &str,
-    arguments: &[Value],
-) -> Result<Value, Error> {
+pub fn call_method(state: &mut State, value: &Value, name: &str, arguments: &[Value]) -> Result<Value, Error> {
     match (value.as_str(), name, arguments) {
         (Some(text), "strip", []) => Ok(text.trim_matches(is_space).into()),
         (Some(text), "lstrip", []) => Ok(text.trim_start_matches(is_space).into()),
@@ -71,19 +66,13 @@ pub fn strftime(time_ms: i64, format: &str) -> Result<String, Error> {
     while characters.any(|character| character == '%') {
         let directive = characters.find(|&character| character != '-');
         if !directive.is_some_and(|letter| "aAbBcdDeFHIjmMpRSTuwxXyYzZ%".contains(letter)) {
-            return Err(Error::new(
-                ErrorKind::UnknownFunction,
-                format!("strftime_now does not know {format:?}"),
-            ));
+            return Err(Error::new(ErrorKind::UnknownFunction, format!("strftime_now does not know {format:?}")));
         }
     }
-    let time = DateTime::from_timestamp_millis(time_ms)
-        .filter(|time| (1970..=9999).contains(&time.year()));
-    let time =
-        time.ok_or_else(|| invalid(format!("{time_ms} ms is outside the years 1970 to 9999")))?;
+    let time = DateTime::from_timestamp_millis(time_ms).filter(|time| (1970..=9999).contains(&time.year()));
+    let time = time.ok_or_else(|| invalid(format!("{time_ms} ms is outside the years 1970 to 9999")))?;
     let mut text = String::new();
-    write!(text, "{}", time.format(format))
-        .map_err(|_| invalid(format!("strftime_now cannot write {format:?}")))?;
+    write!(text, "{}", time.format(format)).map_err(|_| invalid(format!("strftime_now cannot write {format:?}")))?;
     Ok(text)
 }
 
@@ -96,22 +85,10 @@ pub fn tojson(state: &mut State, value: &Value, options: Kwargs) -> Result<Strin
         Some([comma, colon]) => (comma.as_str(), colon.as_str()),
         Some(_) => return Err(invalid("tojson takes two separators")),
     };
-    let flag = |name| {
-        options
-            .get(name)
-            .map(|flag: Option<bool>| flag == Some(true))
-    };
+    let flag = |name| options.get(name).map(|flag: Option<bool>| flag == Some(true));
     let (ensure_ascii, sort_keys) = (flag("ensure_ascii")?, flag("sort_keys")?);
     options.assert_all_used()?;
-    let mut writer = JsonWriter {
-        state,
-        text: String::new(),
-        indent,
-        comma,
-        colon,
-        ensure_ascii,
-        sort_keys,
-    };
+    let mut writer = JsonWriter { state, text: String::new(), indent, comma, colon, ensure_ascii, sort_keys };
     writer.value(value, 0)?;
     Ok(writer.text)
 }
@@ -132,18 +109,12 @@ impl JsonWriter<'_, '_, '_> {
         self.state.consume_fuel(1)?;
         match value.kind() {
             ValueKind::None => self.text.push_str("null"),
-            ValueKind::Bool => self
-                .text
-                .push_str(if value.is_true() { "true" } else { "false" }),
+            ValueKind::Bool => self.text.push_str(if value.is_true() { "true" } else { "false" }),
             ValueKind::Number => self.text.push_str(&string(value)),
             ValueKind::String => self.quoted(&string(value)),
-            ValueKind::Seq | ValueKind::Iterable | ValueKind::Map => {
-                self.container(value, depth)?
-            }
+            ValueKind::Seq | ValueKind::Iterable | ValueKind::Map => self.container(value, depth)?,
             kind => {
-                return Err(invalid(format!(
-                    "tojson cannot write a value that is {kind}"
-                )));
+                return Err(invalid(format!("tojson cannot write a value that is {kind}")));
             }
         }
         Ok(())
@@ -177,8 +148,7 @@ impl JsonWriter<'_, '_, '_> {
     fn new_line(&mut self, depth: usize) {
         if let Some(indent) = self.indent {
             self.text.push('\n');
-            self.text
-                .push_str(&" ".repeat(indent.saturating_mul(depth)));
+            self.text.push_str(&" ".repeat(indent.saturating_mul(depth)));
         }
     }
 
@@ -186,8 +156,7 @@ impl JsonWriter<'_, '_, '_> {
         for character in serde_json::Value::from(text).to_string().chars() {
             if self.ensure_ascii && character > '~' {
                 let escape = |unit: &u16| format!("\\u{unit:04x}");
-                self.text
-                    .extend(character.encode_utf16(&mut [0; 2]).iter().map(escape));
+                self.text.extend(character.encode_utf16(&mut [0; 2]).iter().map(escape));
             } else {
                 self.text.push(character);
             }

@@ -23,61 +23,34 @@ pub fn render(
     environment.set_recursion_limit(depth);
     let template = environment
         .template_from_str(utf8(source)?)
-        .map_err(|error| {
-            refusal(
-                "bad-model",
-                format!("the chat template cannot be loaded: {error}"),
-            )
-        })?;
+        .map_err(|error| refusal("bad-model", format!("the chat template cannot be loaded: {error}")))?;
 
-    let mut output = Bounded {
-        bytes: Vec::new(),
-        limit: output_bytes,
-    };
+    let mut output = Bounded { bytes: Vec::new(), limit: output_bytes };
     let Err(error) = template.render_captured_to(parse(variables)?, &mut output) else {
         return Ok(output.bytes);
     };
-    let past = |limit: String| {
-        refusal(
-            "local-limit",
-            format!("the chat template is past the limit of {limit}"),
-        )
-    };
+    let past = |limit: String| refusal("local-limit", format!("the chat template is past the limit of {limit}"));
     let cause = root_cause(&error);
     Err(match cause.kind() {
         _ if cause.source().is_some_and(|source| source.is::<Raised>()) => refusal(
             "bad-input",
-            format!(
-                "the chat template refuses this conversation: {}",
-                cause.detail().unwrap_or_default()
-            ),
+            format!("the chat template refuses this conversation: {}", cause.detail().unwrap_or_default()),
         ),
         ErrorKind::OutOfFuel => past(format!("{steps} steps")),
         ErrorKind::WriteFailure => past(format!("{output_bytes} bytes of output")),
-        _ if cause.detail() == Some("recursion limit exceeded") => {
-            past(format!("{depth} in depth"))
-        }
+        _ if cause.detail() == Some("recursion limit exceeded") => past(format!("{depth} in depth")),
         ErrorKind::UnknownFilter
         | ErrorKind::UnknownTest
         | ErrorKind::UnknownFunction
-        | ErrorKind::TemplateNotFound => refusal(
-            "bad-model",
-            format!("the chat template cannot be used: {cause}"),
-        ),
-        _ => refusal(
-            "bad-input",
-            format!("the chat template fails on this conversation: {cause}"),
-        ),
+        | ErrorKind::TemplateNotFound => refusal("bad-model", format!("the chat template cannot be used: {cause}")),
+        _ => refusal("bad-input", format!("the chat template fails on this conversation: {cause}")),
     })
 }
 
 /// The environment that transformers gives to chat templates.
 fn environment<'source>(time_ms: i64) -> Environment<'source> {
     let mut environment = Environment::new();
-    let syntax = SyntaxConfig::builder()
-        .trim_blocks(true)
-        .lstrip_blocks(true)
-        .build();
+    let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build();
     environment.set_syntax(syntax.expect("the default delimiters"));
     environment.set_formatter(python::print);
     environment.set_unknown_method_callback(python::call_method);
@@ -87,9 +60,7 @@ fn environment<'source>(time_ms: i64) -> Environment<'source> {
     environment.add_test("iterable", python::is_iterable);
     environment.add_test("sequence", python::is_sequence);
     environment.add_function("raise_exception", raise_exception);
-    environment.add_function("strftime_now", move |format: &str| {
-        python::strftime(time_ms, format)
-    });
+    environment.add_function("strftime_now", move |format: &str| python::strftime(time_ms, format));
     environment
 }
 
@@ -97,12 +68,8 @@ fn parse(variables: &[u8]) -> Result<Value, String> {
     let mut json = serde_json::Deserializer::from_slice(variables);
     // The request's parser has bounded the depth, and the variables wrap what it let through.
     json.disable_recursion_limit();
-    Value::deserialize(&mut json).map_err(|error| {
-        refusal(
-            "bad-input",
-            format!("a message or template argument cannot be used: {error}"),
-        )
-    })
+    Value::deserialize(&mut json)
+        .map_err(|error| refusal("bad-input", format!("a message or template argument cannot be used: {error}")))
 }
 
 fn root_cause(error: &Error) -> &Error {
