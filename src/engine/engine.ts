@@ -77,10 +77,6 @@ export class Engine {
     });
   }
 
-  close(): void {
-    this.#machine.close();
-  }
-
   async #work(): Promise<void> {
     this.#running = true;
     while (this.#sequences.size > 0) {

@@ -7,7 +7,24 @@ import { knownWork } from "./known-work.ts";
 import { batchOf, PagePool, PageTable } from "./pages.ts";
 
 /** The fingerprint of each step's outputs. The tests derive these from the BigInt oracle, never from a back end. */
-export const KNOWN_ANSWERS: Record<string, string> = {};
+export const KNOWN_ANSWERS: Record<string, string> = {
+  embedded: "db902b1d66c51bbd",
+  normed: "ef9cb17f19b9c8cf",
+  projected: "16adbf960c61a746",
+  query: "ffde7ff6d679a4f7",
+  key: "696e2c3c7f3c8a90",
+  value: "d1cc9caaf25d4583",
+  "normed-key": "50ccb8c476a25100",
+  "turned-key": "0129a6ea0310fc17",
+  "scaled-query": "1d07b0090a06fc10",
+  attended: "955fec8689808567",
+  bias: "f80c4b6af17821d1",
+  sum: "b4188868487152ae",
+  gated: "2c4cc40e8efbf393",
+  capped: "cdfc4b8c18cca89d",
+  unembedded: "34c3f9ca7ce5061e",
+  logits: "35cc77d333eec7fe",
+};
 
 /** Where the batches end: many rows, one, and a few, since kernels treat these differently. */
 const BATCH_ENDS = [262, 263, 270];

@@ -29,6 +29,7 @@ export class Text {
   readonly #tokenizer: BoundTokenizer;
   readonly #template: ChatTemplate | null;
   readonly #entryBytes: (entry: string) => Uint8Array;
+  readonly #utf8 = utf8Decoder();
 
   /** `readModule` supplies tallystick_text_bg.wasm, and is called only the first time. */
   static async open(
@@ -78,10 +79,13 @@ export class Text {
     return this.#opening().concat(this.#encode(toUtf8(text, "the text"), { controls: false }));
   }
 
+  /** Empty for a control token, and for an id with no token. */
+  tokenBytes(token: number): Uint8Array {
+    return this.#entryBytes(this.#utf8.decode(this.#tokenizer.use((loaded) => loaded.entry(token))));
+  }
+
   decoder(stopStrings: string[]): StreamDecoder {
-    const utf8 = utf8Decoder();
-    const entry = (token: number): string => utf8.decode(this.#tokenizer.use((loaded) => loaded.entry(token)));
-    return new StreamDecoder((token) => this.#entryBytes(entry(token)), stopStrings);
+    return new StreamDecoder((token) => this.tokenBytes(token), stopStrings);
   }
 
   close(): void {

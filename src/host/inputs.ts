@@ -1,0 +1,77 @@
+// Finds what the paths given to `verify` and `inspect` stand for.
+import { createReadStream } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { utf8ToBytes } from "@noble/hashes/utils.js";
+import { messageOf, TallystickError } from "../contract/errors.ts";
+import { startsAsBase64 } from "../evidence/containers.ts";
+import type { Chunks } from "../evidence/envelope.ts";
+import { isModelFile } from "../model/file.ts";
+import { fileSource, reading, statOf } from "./files.ts";
+
+const FOLDER_DEPTH = 64;
+const HEAD_BYTES = 256;
+
+export type Input =
+  /** `mayBeStray`: it only lay in a folder, so it may be of any kind. */
+  | { kind: "data"; path: string; mayBeStray: boolean; read(): Chunks }
+  | { kind: "model"; path: string }
+  | { kind: "skipped"; path: string; reason: string }
+  | { kind: "unusable"; path: string; message: string };
+
+export function listFolder(folder: string): Promise<string[]> {
+  return reading(folder, async () => (await readdir(folder)).sort());
+}
+
+export async function readHead(path: string): Promise<Uint8Array> {
+  const source = await fileSource(path);
+  return source.read(0, Math.min(source.size, HEAD_BYTES));
+}
+
+/** `argument` is a file, a folder, `-`, `last` or base64. */
+export async function findInputs(argument: string, home: string): Promise<Input[]> {
+  const data = (path: string, read: () => Chunks): Input[] => [{ kind: "data", path, mayBeStray: false, read }];
+  if (argument === "-") return data("-", () => process.stdin);
+  if (argument === "last") return data("last", () => lastReceipt(home));
+  if (startsAsBase64(argument)) return data("(base64 argument)", () => [utf8ToBytes(argument)]);
+  const inputs: Input[] = [];
+  await walk(argument, 0, new Set(), inputs);
+  return inputs;
+}
+
+async function* lastReceipt(home: string): AsyncGenerator<Uint8Array> {
+  const { Ledger } = await import("./ledger.ts");
+  const receipt = await Ledger.last(home);
+  if (!receipt) throw new TallystickError("bad-input", `there is no last receipt: no turn has been run in ${home}`);
+  yield receipt;
+}
+
+async function* readStream(path: string): AsyncGenerator<Uint8Array> {
+  try {
+    yield* createReadStream(path);
+  } catch (error) {
+    await reading(path, () => Promise.reject(error));
+  }
+}
+
+async function walk(path: string, depth: number, seen: Set<string>, inputs: Input[]): Promise<unknown> {
+  const mayBeStray = depth > 0 && !path.endsWith(".receipt");
+  const skip = (reason: string): number => inputs.push({ kind: "skipped", path, reason });
+  const status = await statOf(path);
+  try {
+    if (!status?.isDirectory()) {
+      // Reading a pipe or a device that merely lay in a folder could wait for ever.
+      if (!status?.isFile() && (mayBeStray || (status && depth > 0))) return skip("it is not a plain file");
+      if (status?.isFile() && isModelFile(await readHead(path))) return inputs.push({ kind: "model", path });
+      return inputs.push({ kind: "data", path, mayBeStray, read: () => readStream(path) });
+    }
+    const identity = `${status.dev}:${status.ino}`;
+    if (seen.has(identity)) return skip("it leads to a folder that was already searched");
+    seen.add(identity);
+    if (depth > FOLDER_DEPTH) throw new Error(`${path} lies past the limit of ${FOLDER_DEPTH} folders deep`);
+    for (const name of await listFolder(path)) await walk(join(path, name), depth + 1, seen, inputs);
+    return undefined;
+  } catch (error) {
+    return inputs.push({ kind: "unusable", path, message: messageOf(error) });
+  }
+}
