@@ -11,10 +11,11 @@ export interface Source {
   factor?: number;
 }
 
+type Kind = "embedding" | "matrix" | "vector";
+
 /** A tensor of the model, before any weight is read. Several sources are joined end to end. */
 export type Draft =
-  | { kind: "matrix"; name: string; sources: Source[] }
-  | { kind: "vector"; name: string; sources: Source[] }
+  | { kind: Kind; name: string; sources: Source[] }
   | { kind: "table"; tensor: Tensor; bytes: Uint8Array };
 
 /** What an importer makes of a configuration. It needs no weights, so an unsupported model costs no download. */
@@ -54,7 +55,7 @@ export class PlanBuilder {
     return this.#qualify(name);
   }
 
-  tensor(kind: "matrix" | "vector", name: string, sources: Source[]): string {
+  tensor(kind: Kind, name: string, sources: Source[]): string {
     this.drafts.push({ kind, name: this.#qualify(name), sources });
     return this.#qualify(name);
   }

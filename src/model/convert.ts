@@ -5,11 +5,12 @@ import type { Tensor } from "../contract/tensor.ts";
 import { mapAhead } from "./ahead.ts";
 import type { Blueprint, Draft, Importer } from "./blueprint.ts";
 import { type Checkpoint, describeFile, missingFile, readSettings, type Settings } from "./checkpoint.ts";
+import { columnSizes, importanceOf } from "./columns.ts";
 import { type Conversation, readConversation } from "./conversation.ts";
 import { ModelWriter } from "./file.ts";
 import { LLAMA } from "./llama.ts";
 import type { Label, Origin } from "./manifest.ts";
-import { Q8 } from "./q8.ts";
+import { groupOf, quantise } from "./q8.ts";
 import { narrowReals } from "./real.ts";
 import { rowRuns, Safetensors, sameWeights, type Weights } from "./safetensors.ts";
 
@@ -128,14 +129,17 @@ async function writeTensor(
     await writer.write(bytesOf(digits));
     return { type: "vector", name, width: digits.length, exponent };
   }
-  const { width } = parts[0];
-  const quantiser = new Q8(width);
+  let exponent = -1024;
   for (const part of parts) {
+    const importance = importanceOf(await columnSizes(part), draft.kind === "embedding");
     for await (const [[, rows], numbers] of mapAhead(rowRuns(part), 2, (run) => part.read(...run))) {
-      await writer.write(quantiser.records(numbers, part.factor));
+      const records = quantise(numbers, importance, part.factor);
+      exponent = Math.max(exponent, records.exponent);
+      await writer.write(records.bytes);
       advance(rows * part.rowBytes);
     }
   }
   const rows = parts.reduce((sum, part) => sum + part.rows, 0);
-  return { type: "matrix", name, rows, width, group: quantiser.group, exponent: quantiser.exponent };
+  const { width } = parts[0];
+  return { type: "matrix", name, rows, width, group: groupOf(width), exponent };
 }

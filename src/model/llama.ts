@@ -80,7 +80,7 @@ function blueprint(settings: Settings, what: string): Blueprint {
 
   const tokens: Source = { name: "model.embed_tokens.weight", shape: [vocab_size, hidden_size] };
   const head: Source = { ...tokens, name: "lm_head.weight" };
-  const matrix = builder.tensor("matrix", "embedding.weight", [tokens]);
+  const matrix = builder.tensor("embedding", "embedding.weight", [tokens]);
   let stream = builder.step("embedding", { op: "embed", inputs: [], matrix });
   for (let layer = 0; layer < config.num_hidden_layers; layer++) {
     const prefix = `model.layers.${layer}`;
