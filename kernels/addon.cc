@@ -137,10 +137,11 @@ class MachineWrapper : public Napi::ObjectWrap<MachineWrapper> {
   }
 
   static Napi::Function define(Napi::Env env) {
-    return DefineClass(env, "CpuMachine",
-                       {method<&MachineWrapper::upload>("upload"), method<&MachineWrapper::run>("run"),
-                        method<&MachineWrapper::read>("read"), method<&MachineWrapper::write>("write"),
-                        method<&MachineWrapper::takeSealSums>("takeSealSums"), method<&MachineWrapper::close>("close")});
+    return DefineClass(
+        env, "CpuMachine",
+        {method<&MachineWrapper::upload>("upload"), method<&MachineWrapper::run>("run"),
+         method<&MachineWrapper::read>("read"), method<&MachineWrapper::write>("write"),
+         method<&MachineWrapper::takeSealSums>("takeSealSums"), method<&MachineWrapper::close>("close")});
   }
 
  private:

@@ -22,7 +22,8 @@ const BACKENDS = {
   cuda: async (): Promise<Backend> => {
     throw new TallystickError("backend-unavailable", "this release has no cuda back end");
   },
-  cpu: cpuBackend,
+  cpu: (options: Required<BackendOptions>): Promise<Backend> =>
+    cpuBackend({ ...options, instructionSet: process.env.TALLYSTICK_INSTRUCTION_SET || undefined }),
   wasm: wasmBackend,
 };
 

@@ -27,7 +27,8 @@ inline Vector addDots(Vector sums, Vector a, Vector b) {
 }
 
 inline void addProducts(int64_t* totals, Vector a, Vector b) {
-  const Vector even = _mm256_mul_epi32(a, b), odd = _mm256_mul_epi32(_mm256_srli_epi64(a, 32), _mm256_srli_epi64(b, 32));
+  const Vector even = _mm256_mul_epi32(a, b),
+               odd = _mm256_mul_epi32(_mm256_srli_epi64(a, 32), _mm256_srli_epi64(b, 32));
   store(totals, _mm256_add_epi64(load(totals), even));
   store(totals + 4, _mm256_add_epi64(load(totals + 4), odd));
 }

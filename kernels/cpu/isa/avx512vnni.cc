@@ -33,7 +33,8 @@ inline Vector addDots(Vector sums, Vector a, Vector b) {
 }
 
 inline void addProducts(int64_t* totals, Vector a, Vector b) {
-  const Vector even = _mm512_mul_epi32(a, b), odd = _mm512_mul_epi32(_mm512_srli_epi64(a, 32), _mm512_srli_epi64(b, 32));
+  const Vector even = _mm512_mul_epi32(a, b),
+               odd = _mm512_mul_epi32(_mm512_srli_epi64(a, 32), _mm512_srli_epi64(b, 32));
   _mm512_storeu_si512(totals, _mm512_add_epi64(_mm512_loadu_si512(totals), even));
   _mm512_storeu_si512(totals + 8, _mm512_add_epi64(_mm512_loadu_si512(totals + 8), odd));
 }

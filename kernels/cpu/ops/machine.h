@@ -60,7 +60,9 @@ class CpuMachine final : public State {
   int rows() const { return batch_->rows(); }
   int tiles() const { return (rows() + kTile - 1) / kTile; }
   int tableOf(const Cache& cache, int row) const { return batch_->tables[row * program_.pools + cache.shape().pool]; }
-  int firstVisible(const Instruction& step, int row) const { return most(0, batch_->positions[row] - step.argument + 1); }
+  int firstVisible(const Instruction& step, int row) const {
+    return most(0, batch_->positions[row] - step.argument + 1);
+  }
 
   // Does all that can fail, since the threads must not throw.
   void prepare(const Instruction& step) {
@@ -144,7 +146,8 @@ class CpuMachine final : public State {
     const Matrix& matrix = *tensors_[step.tensor].matrix;
     const Value x = slots_[step.first][row];
     int16_t* digits = scratch.narrowed.data();
-    slots_[step.output][row].exponent = limit(narrow(x.digits, x.width, x.exponent, 16, digits) + matrix.shape().exponent);
+    slots_[step.output][row].exponent =
+        limit(narrow(x.digits, x.width, x.exponent, 16, digits) + matrix.shape().exponent);
     std::fill(digits + x.width, digits + matrix.strips() * kStrip, 0);
     putInTile(digits, matrix.strips(), activationTile(matrix, row / kTile), row % kTile);
   }
@@ -161,7 +164,8 @@ class CpuMachine final : public State {
     tensor.sums.inputs.resize(matrix.shape().width);
     pool_.share(1 + matrix.panels(), [&](int begin, int end, int thread) {
       if (begin == 0) sumInputs(matrix, tensor.sums.inputs.data());
-      for (int item = most(begin, 1); item < end; item++) multiplyPanel(matrix, item - 1, slots_[step.output], scratch_[thread]);
+      for (int item = most(begin, 1); item < end; item++)
+        multiplyPanel(matrix, item - 1, slots_[step.output], scratch_[thread]);
     });
     for (Scratch& scratch : scratch_) tensor.sums.totals.add(std::exchange(scratch.totals, {}));
   }
@@ -206,7 +210,9 @@ class CpuMachine final : public State {
     }
   }
 
-  int headsOf(const Instruction& step) const { return slots_[step.first].width() / caches_[step.cache].shape().headWidth; }
+  int headsOf(const Instruction& step) const {
+    return slots_[step.first].width() / caches_[step.cache].shape().headWidth;
+  }
 
   // Neighbouring rows of one sequence share tiles. `sharing` query heads read each cached head.
   std::vector<QueryTile> queryTiles(const Cache& cache, int sharing) const {
@@ -234,7 +240,8 @@ class CpuMachine final : public State {
         for (int list = 0; list < tile.count; list++) {
           const int row = (tile.start + list) / sharing, head = tile.head * sharing + (tile.start + list) % sharing;
           const Value x = slots_[step.first][row], y = slots_[step.output][row];
-          queries[list] = {x.digits + head * width, x.exponent, firstVisible(step, row), batch_->positions[row],
+          queries[list] = {x.digits + head * width, x.exponent,
+                           firstVisible(step, row), batch_->positions[row],
                            y.digits + head * width, exponents + row * heads + head};
         }
         const int32_t* pages = batch_->pages.data() + tableOf(cache, tile.start / sharing);

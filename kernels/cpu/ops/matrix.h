@@ -32,7 +32,8 @@ class Matrix {
         std::memcpy(groupAt(panel, group) + 2 * placeOf(row), records + 2 + 2 * group, 2);
         int8_t* to = codes(panel, group) + panelIndex(placeOf(row), 0);
         const int columns = least(shape_.group, shape_.width - group * shape_.group);
-        UNROLL(8) for (int pair = 0; pair < columns / 2; pair++) std::memcpy(to + 2 * kPanel * pair, from + 2 * pair, 2);
+        UNROLL(8)
+        for (int pair = 0; pair < columns / 2; pair++) std::memcpy(to + 2 * kPanel * pair, from + 2 * pair, 2);
         if (columns % 2 != 0) std::memcpy(to + panelIndex(0, columns - 1), from + columns - 1, 1);
       }
     }

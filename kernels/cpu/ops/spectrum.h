@@ -23,7 +23,7 @@ void transformUnder(const Coefficients& coefficients, uint32_t (&points)[kRingSi
     for (int start = 0; start < kRingSize; start += 2 * span) {
       const uint32_t twiddle = kTwiddles[next++];
       for (int i = start; i < start + span; i++) {
-        uint32_t *__restrict low = points[i], *__restrict high = points[i + span];
+        uint32_t* __restrict low = points[i], * __restrict high = points[i + span];
         UNROLL(1) for (int list = 0; list < kPanel; list++) {
           const uint32_t turned = kPrime.multiply(high[list], twiddle);
           high[list] = kPrime.subtract(low[list], turned);

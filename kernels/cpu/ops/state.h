@@ -32,7 +32,8 @@ struct Tensor {
 
 class State : public Machine {
  public:
-  State(Program program, int threads) : program_(std::move(program)), pool_(threads), tensors_(program_.tensors.size()) {
+  State(Program program, int threads)
+      : program_(std::move(program)), pool_(threads), tensors_(program_.tensors.size()) {
     for (const int width : program_.slotWidths) slots_.emplace_back(width);
     for (const CacheShape& shape : program_.caches) caches_.emplace_back(shape);
   }
