@@ -18,7 +18,7 @@ import {
   writing,
 } from "./files.ts";
 import { checkpointFiles, folderCheckpoint, folderState } from "./folder.ts";
-import { Hub, isCommit, isRepository, type Progress, parseHubName, unavailable } from "./hub.ts";
+import { Hub, type HubOptions, isCommit, isRepository, type Progress, parseHubName, unavailable } from "./hub.ts";
 
 export type { Progress };
 
@@ -36,12 +36,8 @@ export interface StoredModel {
   confirmed: boolean;
 }
 
-export interface StoreOptions {
+export interface StoreOptions extends HubOptions {
   home: string;
-  offline?: boolean;
-  progress?: Progress;
-  notify?: (message: string) => void;
-  maxDownloadBytes?: number;
 }
 
 interface HubSource {
@@ -176,6 +172,7 @@ export class ModelStore {
   async #download(source: HubSource, { importer, out }: { importer?: string; out?: string }): Promise<StoredModel> {
     const listing = await this.#hub.list(source.repository, source.commit);
     const folder = await this.#prepareFolder(out);
+    this.#options.notify?.(`downloading and converting ${source.repository}@${source.commit}`);
     return withTemporary(folder, async (downloads) => {
       await writing(folder, mkdir(downloads));
       const conversion = await prepareConversion(this.#hub.checkpoint(listing, downloads), importer);

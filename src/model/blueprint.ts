@@ -15,8 +15,7 @@ type Kind = "embedding" | "matrix" | "vector";
 
 /** A tensor of the model, before any weight is read. Several sources are joined end to end. */
 export type Draft =
-  | { kind: Kind; name: string; sources: Source[] }
-  | { kind: "table"; tensor: Tensor; bytes: Uint8Array };
+  { kind: Kind; name: string; sources: Source[] } | { kind: "table"; tensor: Tensor; bytes: Uint8Array };
 
 /** What an importer makes of a configuration. It needs no weights, so an unsupported model costs no download. */
 export interface Blueprint {

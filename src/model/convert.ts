@@ -3,7 +3,7 @@ import { TallystickError } from "../contract/errors.ts";
 import { CONTRACT_VERSION } from "../contract/limits.ts";
 import type { Tensor } from "../contract/tensor.ts";
 import { mapAhead } from "./ahead.ts";
-import type { Blueprint, Draft, Importer } from "./blueprint.ts";
+import type { Blueprint, Draft, Importer, Source } from "./blueprint.ts";
 import { type Checkpoint, describeFile, missingFile, readSettings, type Settings } from "./checkpoint.ts";
 import { columnSizes, importanceOf } from "./columns.ts";
 import { type Conversation, readConversation } from "./conversation.ts";
@@ -27,7 +27,7 @@ export function recipeNamed(name: string): string {
   throw new TallystickError("bad-input", `there is no recipe "${name}"; this release has: ${known}`);
 }
 
-/** A checkpoint that has passed every check that needs no weight, and so is ready to convert. */
+/** A checkpoint whose configuration, text files and shapes are sound, and so is ready to convert. */
 export interface Conversion {
   importer: string;
   blueprint: Blueprint;
@@ -92,17 +92,18 @@ type Part = Weights & { factor: number };
 /** For each draft, its sources. Every tensor of the checkpoint must be accounted for. */
 async function findWeights(checkpoint: Checkpoint, { drafts, repeats, ignored }: Blueprint): Promise<Part[][]> {
   const tensors = await Safetensors.open(checkpoint);
-  const parts = drafts.map((draft) =>
-    draft.kind === "table"
-      ? []
-      : draft.sources.map(({ name, shape, factor = 1 }) => ({ ...tensors.take(name, shape), factor })),
-  );
-  for (const [repeat, { name, shape }] of repeats) {
-    if (!tensors.has(repeat) || (await sameWeights(tensors.take(repeat, shape), tensors.take(name, shape)))) continue;
-    throw new TallystickError(
-      "bad-model",
-      `${checkpoint.name}: config.json ties ${repeat} to ${name}, but they differ`,
-    );
+  // Of two tied tensors, a checkpoint may keep either.
+  const standIn = (name: string): string | undefined =>
+    [...repeats].find(([repeat, source]) => source.name === name && tensors.has(repeat))?.[0];
+  const take = ({ name, shape, factor = 1 }: Source): Part => ({
+    ...tensors.take(tensors.has(name) ? name : (standIn(name) ?? name), shape),
+    factor,
+  });
+  const parts = drafts.map((draft) => (draft.kind === "table" ? [] : draft.sources.map(take)));
+  for (const [name, source] of repeats) {
+    if (!tensors.has(name) || (await sameWeights(take({ ...source, name }), take(source)))) continue;
+    const fault = `config.json ties ${name} to ${source.name}, but they differ; set tie_word_embeddings to false`;
+    throw new TallystickError("bad-model", `${checkpoint.name}: ${fault}`);
   }
   tensors.refuseUnused(ignored);
   return parts;

@@ -2,7 +2,7 @@ import { rowBytes } from "../contract/tensor.ts";
 import { bitsOf, narrowReals, powerOfTwo } from "./real.ts";
 
 const TOP_CODE = 127;
-/** The codes tried for a group's largest weight run from TOP_CODE down to this, in two passes of four. */
+/** The codes tried for a group's largest weight run from TOP_CODE down to this. */
 const LOWEST_TOP = 120;
 
 export interface Records {
