@@ -19,6 +19,7 @@ import {
 } from "./files.ts";
 import { checkpointFiles, folderCheckpoint, folderState } from "./folder.ts";
 import { Hub, type HubOptions, isCommit, isRepository, type Progress, parseHubName, unavailable } from "./hub.ts";
+import { openText } from "./text.ts";
 
 export type { Progress };
 
@@ -182,6 +183,8 @@ export class ModelStore {
   }
 
   async #convert(conversion: Conversion, origin: Omit<Origin, "importer">, append: Append): Promise<void> {
+    // Only the text layer can judge a tokenizer. A template that it refuses still leaves the model usable with --raw.
+    (await openText({ tokenizer: conversion.conversation.tokenizer, template: null, specialTokens: {} })).close();
     await convert(conversion, origin, append, (done, total) => this.#options.progress?.("converting", done, total));
   }
 

@@ -108,7 +108,7 @@ describe("a folder", () => {
     await expectRejection(store.resolve(folder, "q8"), "bad-input", "chat_template.jinja: no such file");
   });
 
-  test("that changes during conversion, or has NaN in its last tensor, leaves nothing", async () => {
+  test("that changes during conversion, ends in NaN or has a broken tokenizer leaves nothing", async () => {
     const folder = checkpointFolder();
     const { store, offline, stored } = await setUp({
       progress: () => appendFileSync(join(folder, "config.json"), " "),
@@ -116,6 +116,8 @@ describe("a folder", () => {
     await expectRejection(store.resolve(folder, "q8"), "bad-input", "changed while it was being converted");
     const broken = withTensors({ "lm_head.weight": float32([288, 64], Array(288 * 64).fill(Number.NaN)) });
     await expectRejection(offline.resolve(checkpointFolder(broken), "q8"), "bad-model", "NaN");
+    const unreadable = edited("tokenizer.json", { pre_tokenizer: { type: "Unheard" } });
+    await expectRejection(offline.resolve(checkpointFolder(unreadable), "q8"), "bad-model", "tokenizer");
     expect(stored()).toEqual([]);
   });
 });

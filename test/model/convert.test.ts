@@ -58,7 +58,29 @@ const indexNaming = (shard: string): Files => ({
   [shard]: WEIGHTS,
 });
 
+/** Matrices that do not survive rounding, with uneven columns, and a vocabulary that takes several reads. */
+function noisy(): Files {
+  let state = 1;
+  const noise = (): number => {
+    state = (state * 48_271) % 2_147_483_647;
+    return state / 2 ** 31 - 0.5;
+  };
+  const weights = everyTensor((tensor) => {
+    if (tensor.shape.length === 1) return tensor;
+    const [rows, width] = tensor.shape[0] === 288 ? [5000, 64] : tensor.shape;
+    const number = (_: unknown, i: number): number => (noise() * (1 + ((i % width) % 7))) / (1 + Math.floor(i / 4096));
+    return float32([rows, width], Array.from({ length: rows * width }, number));
+  });
+  return { ...weights, ...edited("config.json", { vocab_size: 5000 }) };
+}
+
 describe("the id", () => {
+  // The fixture loses nothing to rounding, so this is what pins the recipe. It comes from a second implementation
+  // of CONTRACTS.md, in numpy.
+  test("of noisy weights is the one that the contract gives", async () => {
+    expect(await idOf(noisy())).toBe("375586b79c46b8d1a04b1a68db1d964daf901af543699a0659a45b2a458fb0a3");
+  });
+
   test.each<[string, Files]>([
     ["as F32", everyTensor((tensor) => float32(tensor.shape, numbersOf(tensor)))],
     ["as F16", everyTensor(float16)],
