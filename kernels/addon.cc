@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "cpu/cpu.h"
+#include "cuda/cuda.h"
 
 namespace tallystick {
 namespace {
@@ -70,19 +71,37 @@ Batch toBatch(const Napi::Object& from, size_t pools) {
   return batch;
 }
 
-// Turns C++ exceptions into JavaScript's, marking a lack of memory with its code.
+std::unique_ptr<Machine> openCpu(Program program, const Napi::Object& options) {
+  const auto sets = cpu::instructionSets();
+  const auto name = options.Get("instructionSet").ToString().Utf8Value();
+  const auto set = std::ranges::find(sets, name, &cpu::InstructionSet::name);
+  require(set != sets.end(), "this processor lacks that instruction set");
+  return set->open(std::move(program), {options.Get("ring").ToBoolean(), most(1, integer(options["threads"]))});
+}
+
+std::unique_ptr<Machine> openCuda(Program program, const Napi::Object& options) {
+  const auto flag = [&](const char* name) { return options.Get(name).ToBoolean().Value(); };
+  return cuda::open(std::move(program), {flag("ring"), flag("dp4a"), flag("tensorLinear"), flag("tensorAttention"),
+                                         flag("fusion"), flag("graphs")});
+}
+
+Napi::Error withCode(Napi::Env env, const Failure& failure) {
+  auto error = Napi::Error::New(env, failure.what());
+  error.Set("failure", failure.code);
+  return error;
+}
+
+// Turns C++ exceptions into JavaScript's.
 template <class Body>
 auto guarded(Napi::Env env, Body body) {
   try {
     return body();
   } catch (const Napi::Error&) {
     throw;
-  } catch (const std::bad_alloc& failure) {
-    const auto* known = dynamic_cast<const OutOfMemory*>(&failure);
-    const std::string need = known ? std::to_string(known->bytes) + " more bytes of" : "more";
-    auto error = Napi::Error::New(env, "the cpu back end needs " + need + " memory than it can get");
-    error.Set("code", "out-of-memory");
-    throw error;
+  } catch (const Failure& failure) {
+    throw withCode(env, failure);
+  } catch (const std::bad_alloc&) {
+    throw withCode(env, {"out-of-memory", "the addon needs more memory than it can get"});
   } catch (const std::exception& failure) {
     throw Napi::Error::New(env, failure.what());
   }
@@ -124,24 +143,22 @@ class Run : public Napi::AsyncWorker {
 
 class MachineWrapper : public Napi::ObjectWrap<MachineWrapper> {
  public:
-  // new CpuMachine(program, instructionSet, ring, threads)
+  // new Machine(back end's name, program, options)
   explicit MachineWrapper(const Napi::CallbackInfo& call) : ObjectWrap(call) {
     guarded(call.Env(), [&] {
-      const auto sets = cpu::instructionSets();
-      const auto set = std::ranges::find(sets, call[1].ToString().Utf8Value(), &cpu::InstructionSet::name);
-      if (set == sets.end()) throw std::invalid_argument("this processor lacks that instruction set");
-      Program program = toProgram(call[0].ToObject());
+      Program program = toProgram(call[1].ToObject());
       pools_ = program.pools;
-      machine_ = set->open(std::move(program), {call[2].ToBoolean(), most(1, integer(call[3]))});
+      const auto open = call[0].ToString().Utf8Value() == "cuda" ? openCuda : openCpu;
+      machine_ = open(std::move(program), call[2].ToObject());
     });
   }
 
   static Napi::Function define(Napi::Env env) {
     return DefineClass(
-        env, "CpuMachine",
+        env, "Machine",
         {method<&MachineWrapper::upload>("upload"), method<&MachineWrapper::run>("run"),
          method<&MachineWrapper::read>("read"), method<&MachineWrapper::write>("write"),
-         method<&MachineWrapper::takeSealSums>("takeSealSums"), method<&MachineWrapper::close>("close")});
+         method<&MachineWrapper::digestPieces>("digestPieces"), method<&MachineWrapper::takeSealSums>("takeSealSums"), method<&MachineWrapper::close>("close")});
   }
 
  private:
@@ -183,6 +200,11 @@ class MachineWrapper : public Napi::ObjectWrap<MachineWrapper> {
     return {};
   }
 
+  Napi::Value digestPieces(Call call) {
+    idle()->digestPieces(integer(call[0]), integer(call[1]), spanOf<uint8_t>(call[2]));
+    return {};
+  }
+
   Napi::Value takeSealSums(Call call) {
     const Napi::Env env = call.Env();
     auto all = Napi::Array::New(env);
@@ -208,11 +230,20 @@ class MachineWrapper : public Napi::ObjectWrap<MachineWrapper> {
   size_t pools_ = 0;
 };
 
+Napi::Value findGpu(const Napi::CallbackInfo& call) {
+  const cuda::Gpu gpu = guarded(call.Env(), cuda::findGpu);
+  auto result = Napi::Object::New(call.Env());
+  result["name"] = gpu.name;
+  result["freeBytes"] = static_cast<double>(gpu.freeBytes);
+  return result;
+}
+
 Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   auto names = Napi::Array::New(env);
   for (const auto& set : cpu::instructionSets()) names[names.Length()] = set.name;
   exports["instructionSets"] = names;
-  exports["CpuMachine"] = MachineWrapper::define(env);
+  exports["Machine"] = MachineWrapper::define(env);
+  exports["findGpu"] = Napi::Function::New<findGpu>(env);
   return exports;
 }
 

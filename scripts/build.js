@@ -4,24 +4,31 @@ import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 
-const PARTS = {
-  typescript: { tool: "typescript", program: "bin/tsc", flags: [], output: "dist" },
-  addon: { tool: "cmake-js", program: "bin/cmake-js", flags: ["compile", "--log-level=error"], output: "build" },
-};
-
-const [name, ...extraFlags] = process.argv.slice(2);
-const { tool, program, flags, output } = PARTS[name];
+const [part, ...flags] = process.argv.slice(2);
 
 // `npx tallystick` in a checkout runs the install scripts again, which would rewrite files under running programs.
-if (process.env.npm_command === "exec" && existsSync(output)) process.exit(0);
+if (process.env.npm_command === "exec" && existsSync(part === "addon" ? "build" : "dist")) process.exit(0);
 
-const folder = dirname(createRequire(import.meta.url).resolve(`${tool}/package.json`));
-const { status } = spawnSync(process.execPath, [join(folder, program), ...flags, ...extraFlags], {
-  stdio: ["ignore", 2, 2],
-});
+function succeeds(tool, program, ...words) {
+  const folder = dirname(createRequire(import.meta.url).resolve(`${tool}/package.json`));
+  return spawnSync(process.execPath, [join(folder, program), ...words, ...flags], { stdio: ["ignore", 2, 2] }).status === 0;
+}
 
-if (status !== 0 && name === "addon" && process.env.npm_lifecycle_event === "install") {
-  console.error("The cpu back end was not built: it needs CMake and a C++20 compiler. The wasm back end will serve.");
-} else {
-  process.exitCode = status ?? 1;
+/** It configures each time, so that an nvcc which has come since is found. */
+function buildAddon(cuda) {
+  const cmake = (command) => succeeds("cmake-js", "bin/cmake-js", command, "--log-level=error", `--CDTALLYSTICK_CUDA=${cuda}`);
+  return cmake("configure") ? cmake("build") : cmake("rebuild");
+}
+
+if (part === "typescript") {
+  process.exitCode = succeeds("typescript", "bin/tsc") ? 0 : 1;
+} else if (process.env.npm_lifecycle_event !== "install") {
+  process.exitCode = buildAddon("ON") ? 0 : 1;
+} else if (!buildAddon("ON")) {
+  // An install always succeeds, with the best back ends that build.
+  console.error(
+    buildAddon("OFF")
+      ? "The cuda back end was not built: it needs nvcc 12 or later. The cpu back end will serve."
+      : "The cpu back end was not built: it needs CMake and a C++20 compiler. The wasm back end will serve.",
+  );
 }

@@ -2,8 +2,9 @@
 // what each field means. Programs arrive validated.
 #pragma once
 
-#include <new>
 #include <span>
+#include <stdexcept>
+#include <string>
 #include <vector>
 
 #include "scalar.h"
@@ -25,7 +26,8 @@ struct TensorShape {
   int rows;  // 0 unless it is a matrix
   int width, group, exponent;
 
-  int groups() const { return (width + group - 1) / group; }
+  HOST_DEVICE int groups() const { return divideUp(width, group); }
+  HOST_DEVICE size_t recordBytes() const { return 2 + 2 * groups() + width; }
 };
 
 struct CacheShape {
@@ -52,10 +54,16 @@ struct SealSums {
   WideSum totals;
 };
 
-struct OutOfMemory : std::bad_alloc {
-  explicit OutOfMemory(size_t wanted) : bytes(wanted) {}
-  size_t bytes;
+// An expected failure, with a code from src/contract/errors.ts.
+struct Failure : std::runtime_error {
+  Failure(const char* errorCode, const std::string& message) : std::runtime_error(message), code(errorCode) {}
+  const char* code;
 };
+
+// For what only a bug in the caller can break.
+inline void require(bool holds, const char* fault) {
+  if (!holds) throw std::invalid_argument(fault);
+}
 
 class Machine {
  public:
@@ -65,6 +73,9 @@ class Machine {
   virtual void read(int slot, std::span<int32_t> digits, std::span<int32_t> exponents) = 0;
   virtual void write(int slot, std::span<const int32_t> digits, std::span<const int32_t> exponents) = 0;
   virtual std::vector<SealSums> takeSealSums() = 0;
+  virtual void digestPieces(int /*slot*/, int /*rows*/, std::span<uint8_t> /*digests*/) {
+    require(false, "this back end leaves hashing to its caller");
+  }
 };
 
 }  // namespace tallystick

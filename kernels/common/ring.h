@@ -1,8 +1,6 @@
 // Scalar maths of the ring Z_q[X]/(X^N + 1), shared by every native back end.
 #pragma once
 
-#include <array>
-
 #include "scalar.h"
 
 namespace tallystick {
@@ -10,25 +8,35 @@ namespace tallystick {
 // A short transform costs 2.5 butterflies a coefficient, and the pointwise products cost the same at any N.
 constexpr int kRingSize = 32;
 
+struct Twiddles {
+  uint32_t powers[kRingSize];
+};
+
 struct Prime {
   uint32_t q, barrett, rootOf1024;
 
   // For a < 2^60. The estimate of a / q is at most 2 short, so the remainder is below 3q < 2^32.
-  constexpr uint32_t reduce(uint64_t a) const {
+  HOST_DEVICE constexpr uint32_t reduce(uint64_t a) const {
     const auto estimate = static_cast<uint32_t>((uint64_t{static_cast<uint32_t>(a >> 29)} * barrett) >> 31);
     return reduceOnce(reduceOnce(static_cast<uint32_t>(a) - estimate * q));
   }
   // a - q wraps to a large number exactly when a < q.
-  constexpr uint32_t reduceOnce(uint32_t a) const { return least(a, a - q); }
+  HOST_DEVICE constexpr uint32_t reduceOnce(uint32_t a) const { return least(a, a - q); }
   // Congruent to any 64-bit a, and below 2^48.
-  constexpr uint64_t fold(uint64_t a) const { return (a >> 32) * ((uint64_t{1} << 32) % q) + (a & 0xFFFFFFFF); }
+  HOST_DEVICE constexpr uint64_t fold(uint64_t a) const { return (a >> 32) * ((uint64_t{1} << 32) % q) + (a & 0xFFFFFFFF); }
 
-  constexpr uint32_t residue(int32_t a) const { return reduceOnce(static_cast<uint32_t>(a) + q); }  // for |a| < q
-  constexpr uint32_t add(uint32_t a, uint32_t b) const { return reduceOnce(a + b); }
-  constexpr uint32_t subtract(uint32_t a, uint32_t b) const { return reduceOnce(a + q - b); }
-  constexpr uint32_t multiply(uint32_t a, uint32_t b) const { return reduce(uint64_t{a} * b); }
+  HOST_DEVICE constexpr uint32_t residue(int32_t a) const { return reduceOnce(static_cast<uint32_t>(a) + q); }  // for |a| < q
+  HOST_DEVICE constexpr uint32_t add(uint32_t a, uint32_t b) const { return reduceOnce(a + b); }
+  HOST_DEVICE constexpr uint32_t subtract(uint32_t a, uint32_t b) const { return reduceOnce(a + q - b); }
+  HOST_DEVICE constexpr uint32_t multiply(uint32_t a, uint32_t b) const { return reduce(uint64_t{a} * b); }
 
-  constexpr uint32_t raise(uint32_t base, uint32_t exponent) const {
+  HOST_DEVICE constexpr void butterfly(uint32_t& low, uint32_t& high, uint32_t twiddle) const {
+    const uint32_t turned = multiply(high, twiddle);
+    high = subtract(low, turned);
+    low = add(low, turned);
+  }
+
+  HOST_DEVICE constexpr uint32_t raise(uint32_t base, uint32_t exponent) const {
     uint32_t result = 1;
     for (; exponent != 0; exponent >>= 1, base = multiply(base, base)) {
       if (exponent & 1) result = multiply(result, base);
@@ -36,15 +44,15 @@ struct Prime {
     return result;
   }
 
-  constexpr uint32_t inverseSize() const { return raise(kRingSize, q - 2); }
+  HOST_DEVICE constexpr uint32_t inverseSize() const { return raise(kRingSize, q - 2); }
 
   // Powers of a root of order 2N, with their indices' bits reversed: the order in which the butterflies use them.
-  constexpr std::array<uint32_t, kRingSize> twiddles() const {
-    std::array<uint32_t, kRingSize> table{};
+  HOST_DEVICE constexpr Twiddles twiddles() const {
+    Twiddles table{};
     for (int index = 0; index < kRingSize; index++) {
       uint32_t reversed = 0;
       for (int bit = 1; bit < kRingSize; bit *= 2) reversed = 2 * reversed + ((index & bit) != 0);
-      table[index] = raise(rootOf1024, reversed * (512 / kRingSize));
+      table.powers[index] = raise(rootOf1024, reversed * (512 / kRingSize));
     }
     return table;
   }
@@ -53,7 +61,7 @@ struct Prime {
 constexpr Prime kPrimes[2] = {{1073738753, 1073744895, 234792977}, {1073732609, 1073751039, 404638277}};
 
 // The centred integer with these residues.
-constexpr int64_t garner(uint32_t first, uint32_t second) {
+HOST_DEVICE constexpr int64_t garner(uint32_t first, uint32_t second) {
   constexpr Prime kFirst = kPrimes[0], kSecond = kPrimes[1];
   constexpr int64_t kModulus = int64_t{kFirst.q} * kSecond.q;
   const uint32_t steps = kSecond.multiply(kSecond.subtract(second, kSecond.reduceOnce(first)), 894602413);

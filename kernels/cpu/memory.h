@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <new>
 #include <vector>
 
 #include "../common/machine.h"
@@ -13,11 +14,6 @@ namespace tallystick::cpu {
 
 constexpr size_t kCacheLine = 64;
 
-template <class T>
-constexpr T roundUp(T count, T unit) {
-  return (count + unit - 1) / unit * unit;
-}
-
 // Aligned, uninitialised memory that only grows, and keeps no contents when it does.
 template <class T, size_t Alignment = kCacheLine>
 class Buffer {
@@ -27,7 +23,10 @@ class Buffer {
       capacity_ = 0;
       data_.reset();
       data_.reset(static_cast<T*>(::operator new(count * sizeof(T), std::align_val_t{Alignment}, std::nothrow)));
-      if (!data_) throw OutOfMemory(count * sizeof(T));
+      if (!data_) {
+        const std::string need = std::to_string(count * sizeof(T));
+        throw Failure("out-of-memory", "the cpu back end needs " + need + " more bytes of memory than it can get");
+      }
       capacity_ = count;
     }
     return data();

@@ -1,5 +1,5 @@
 import { decodeText } from "../contract/decode.ts";
-import { logitsDigest, positionDigest } from "../contract/digest.ts";
+import { logitsDigest } from "../contract/digest.ts";
 import { Sampler } from "../engine/sampler.ts";
 import { decodeSeed, type Inputs, MARK_BYTES, type Output, type StopReason } from "../evidence/transcript.ts";
 import type { StreamDecoder } from "../text/text.ts";
@@ -29,11 +29,11 @@ export class Answer {
     this.stop = this.#limitReached();
   }
 
-  /** Takes the next position's logits, and gives the token that follows. */
-  advance(logits: Int32Array): number {
+  /** Takes the next position's logits and their digest, and gives the token that follows. */
+  advance(logits: Int32Array, digest: Uint8Array): number {
     const token = this.#sampler.next(logits);
     this.tokens.push(token);
-    this.digests.push(positionDigest(logits));
+    this.digests.push(digest);
     if (this.#stopTokens.includes(token)) {
       this.stop = "eos";
     } else {

@@ -2,7 +2,7 @@ import { equalBytes } from "@noble/curves/utils.js";
 import { bytesToHex } from "@noble/hashes/utils.js";
 import { TallystickError } from "../contract/errors.ts";
 import type { Backend, SealReference } from "../engine/backend.ts";
-import { Engine, type EngineOptions } from "../engine/engine.ts";
+import { Engine } from "../engine/engine.ts";
 import { Seal } from "../engine/seal.ts";
 import type { ModelFile } from "../model/file.ts";
 import type { Manifest, Origin } from "../model/manifest.ts";
@@ -33,7 +33,6 @@ export async function loadModel(
   file: ModelFile,
   backend: Backend,
   modules: Modules,
-  options?: EngineOptions,
 ): Promise<Model> {
   const { manifest, program, vocabulary, label } = file;
   const seal = new Seal(program, await modules.sealReference());
@@ -48,7 +47,7 @@ export async function loadModel(
       throw new TallystickError("bad-model", `the model file is damaged: ${fault}; convert the model again`);
     }
     const text = await modules.openText(assets);
-    const engine = new Engine(program, machine, seal, options);
+    const engine = new Engine(program, machine, seal, backend.batch);
     const close = (): void => {
       machine.close();
       text.close();

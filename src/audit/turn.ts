@@ -1,6 +1,7 @@
 import { randomBytes } from "@noble/hashes/utils.js";
 import { CONTRACT_VERSION } from "../contract/limits.ts";
 import { pack } from "../contract/pack.ts";
+import type { Job } from "../engine/engine.ts";
 import { type Envelope, encodeEnvelope, RECEIPT_KIND, signEnvelope } from "../evidence/envelope.ts";
 import type { Signer } from "../evidence/keys.ts";
 import { parseRequest } from "../evidence/request.ts";
@@ -104,8 +105,8 @@ export async function runTurn(
 async function generate(model: Model, prompt: number[], answer: Answer, signal?: AbortSignal): Promise<number> {
   const tokens = [...prompt];
   let firstTokenMs: number | undefined;
-  const take = (logits: Int32Array): boolean => {
-    tokens.push(answer.advance(logits));
+  const take: Job["take"] = (logits, _position, digest) => {
+    tokens.push(answer.advance(logits, digest()));
     firstTokenMs ??= performance.now();
     return answer.stop === undefined;
   };

@@ -4,7 +4,6 @@ import { linkChains } from "../audit/verify/chain.ts";
 import type { Shelf } from "../audit/verify/models.ts";
 import { Verifier } from "../audit/verify/verifier.ts";
 import { TallystickError } from "../contract/errors.ts";
-import type { Backend } from "../engine/backend.ts";
 import { findReceipts, NotEvidence } from "../evidence/containers.ts";
 import { findBackend, MODULES, startBackend, startReference } from "../host/backends.ts";
 import { defaultHome } from "../host/home.ts";
@@ -90,14 +89,13 @@ async function openVerifier(inputs: Input[], options: VerifyOptions): Promise<Ve
   const trusted = options.trust
     ? (await Promise.all(options.trust.map(readTrust))).flat()
     : await storedTrust(defaultHome());
-  let backend: Promise<Backend> | undefined;
   return new Verifier({
     trusted,
     request: options.request === undefined ? undefined : await readJsonInput(options.request),
     response: options.response === undefined ? undefined : await readInput(options.response),
     shelf: await openShelf(inputs, options),
     modules: MODULES,
-    backend: () => (backend ??= startBackend(options.backend, options, notify)),
+    backend: ({ program }) => startBackend(options.backend, options, notify, program),
     reference: (first) => startReference(first, options.threads),
   });
 }

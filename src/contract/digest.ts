@@ -30,13 +30,22 @@ export function bytesOf(array: ArrayBufferView): Uint8Array {
 
 const LOGITS_PER_PIECE = 1024;
 
-/** The digest of one position's logits. The pieces are independent, so that a GPU can hash them in parallel. */
-export function positionDigest(logits: Int32Array): Uint8Array {
+export function piecesOf(vocabulary: number): number {
+  return Math.ceil(vocabulary / LOGITS_PER_PIECE);
+}
+
+/** End to end. The pieces are independent, so that a GPU can hash them in parallel. */
+export function pieceDigests(logits: Int32Array): Uint8Array {
   const pieces: Uint8Array[] = [];
   for (let start = 0; start < logits.length; start += LOGITS_PER_PIECE) {
     pieces.push(sha256(bytesOf(logits.subarray(start, start + LOGITS_PER_PIECE))));
   }
-  return digest("position", concatBytes(...pieces));
+  return concatBytes(...pieces);
+}
+
+/** The digest of one position's logits. */
+export function positionDigest(logits: Int32Array, pieces = pieceDigests(logits)): Uint8Array {
+  return digest("position", pieces);
 }
 
 /** The digest of a turn's logits, from the digests of its positions. */

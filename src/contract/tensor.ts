@@ -47,6 +47,10 @@ export function tensorBytes(tensor: Tensor): number {
   }
 }
 
+export function totalBytes(tensors: Tensor[]): number {
+  return tensors.reduce((sum, tensor) => sum + tensorBytes(tensor), 0);
+}
+
 /** Refuses a vector or curve that breaks a bound the kernels rely on. Other tensors may hold any bytes. */
 export function checkTensorBytes(tensor: Tensor, bytes: Uint8Array): void {
   if (tensor.type !== "vector" && tensor.type !== "curve") return;

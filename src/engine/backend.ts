@@ -1,6 +1,6 @@
 import type { Program } from "../contract/program.ts";
 
-export type BackendName = "cpu" | "wasm";
+export type BackendName = "cuda" | "cpu" | "wasm";
 export type Arithmetic = "direct" | "ring";
 
 /** Positions in a KV page: one block of `attention`. */
@@ -9,12 +9,24 @@ export const PAGE_POSITIONS = 64;
 /** Rows of a matrix are uploaded in runs that start at a multiple of this. */
 export const UPLOAD_ROWS = 64;
 
+/** They never change a result. */
+export interface BatchLimits {
+  rows: number;
+  logits: number;
+}
+
 /** One implementation of the operations, in one arithmetic. */
 export interface Backend {
   readonly name: BackendName;
   readonly arithmetic: Arithmetic;
-  /** For people: the instruction set and the threads. */
+  /** For people: the GPU, or the instruction set and the threads. */
   readonly detail: string;
+  /** The most rows, and the most logits, that suit one step, if not the engine's usual. */
+  readonly batch?: BatchLimits;
+  /** What was free when it started, if it has memory of its own. */
+  readonly freeBytes?: number;
+  /** Its tuned paths, each of which can give way to a plain one. */
+  readonly ladder?: { tunings: string[]; withTunings(kept: string[]): Backend };
   open(program: Program): Promise<Machine>;
 }
 
@@ -62,6 +74,8 @@ export interface Machine {
   /** Copies out a slot's first rows. After a run, only its last output and values that later steps read are sure. */
   read(slot: number, rows: number): Values;
   write(slot: number, values: Values): void;
+  /** The digests of the pieces of a slot's first rows, end to end. Only a machine that hashes faster than Node has it. */
+  digestPieces?(slot: number, rows: number): Uint8Array;
   /** The sums of each matrix that `linear` has used since the last call, in order of tensor. */
   takeSealSums(): SealSums[];
   close(): void;

@@ -1,5 +1,6 @@
+import { piecesOf, positionDigest } from "../contract/digest.ts";
 import type { Program } from "../contract/program.ts";
-import type { Machine } from "./backend.ts";
+import type { BatchLimits, Machine } from "./backend.ts";
 import { batchOf, PagePool, PageTable, type Row } from "./pages.ts";
 import type { Seal } from "./seal.ts";
 
@@ -9,21 +10,18 @@ export interface Job {
   readonly tokens: number[];
   /** The first position whose logits are wanted. */
   readonly firstLogits: number;
-  /** Gets the wanted logits in order of position. Returning false ends the job. */
-  take(logits: Int32Array, position: number): boolean | Promise<boolean>;
+  /** Gets the wanted logits in order of position, and during the call a way to their digest. False ends the job. */
+  take(logits: Int32Array, position: number, digest: () => Uint8Array): boolean | Promise<boolean>;
   /** Ends the job within one step. */
   readonly signal?: AbortSignal;
 }
 
-export interface EngineOptions {
-  /** The most rows in one step. It never changes a result. */
-  batchRows?: number;
-}
-
-/** A multiple of every kernel's tile, and enough to hide the reading of the weights. */
-const BATCH_ROWS = 240;
-/** A step's logits are held three times over, so they limit its rows when the vocabulary is large. */
-const BATCH_LOGITS = 2 ** 22;
+const USUAL_BATCH: BatchLimits = {
+  /** A multiple of every kernel's tile, and enough to hide the reading of the weights. */
+  rows: 240,
+  /** A step's logits are held three times over, so they limit its rows when the vocabulary is large. */
+  logits: 2 ** 22,
+};
 
 interface Sequence {
   job: Job;
@@ -44,7 +42,7 @@ export class Engine {
   readonly #machine: Machine;
   readonly #seal: Seal;
   readonly #pools: PagePool[];
-  readonly #batchRows: number;
+  readonly #batch: BatchLimits;
   readonly #vocabulary: number;
   readonly #logitsSlot: number;
   /** Instructions from here on leave nothing in a cache, so only rows whose logits are wanted need them. */
@@ -52,13 +50,13 @@ export class Engine {
   readonly #sequences = new Set<Sequence>();
   #running = false;
 
-  constructor(program: Program, machine: Machine, seal: Seal, options: EngineOptions = {}) {
+  constructor(program: Program, machine: Machine, seal: Seal, batch = USUAL_BATCH) {
     const { instructions, slotWidths, poolWindows } = program;
     this.#program = program;
     this.#machine = machine;
     this.#seal = seal;
     this.#pools = poolWindows.map((window) => new PagePool(window));
-    this.#batchRows = options.batchRows ?? BATCH_ROWS;
+    this.#batch = batch;
     this.#logitsSlot = instructions[instructions.length - 1].output;
     this.#vocabulary = slotWidths[this.#logitsSlot];
     this.#tail = instructions.findLastIndex(({ op }) => op === "store") + 1;
@@ -112,11 +110,17 @@ export class Engine {
     if (wanted.length === 0) return;
     await this.#machine.run(this.#tail, this.#program.instructions.length, batchOf(wanted));
     const { digits } = this.#machine.read(this.#logitsSlot, wanted.length);
+    const pieceBytes = 32 * piecesOf(this.#vocabulary);
+    let pieces: Uint8Array | undefined;
     for (const [index, { sequence, position }] of wanted.entries()) {
       if (sequence.ended) continue;
       const logits = digits.subarray(index * this.#vocabulary, (index + 1) * this.#vocabulary);
+      const digest = (): Uint8Array => {
+        pieces ??= this.#machine.digestPieces?.(this.#logitsSlot, wanted.length);
+        return positionDigest(logits, pieces?.subarray(index * pieceBytes, (index + 1) * pieceBytes));
+      };
       try {
-        sequence.ended = !(await sequence.job.take(logits, position));
+        sequence.ended = !(await sequence.job.take(logits, position, digest));
       } catch (error) {
         sequence.ended = true;
         sequence.failure = { error };
@@ -127,12 +131,12 @@ export class Engine {
   /** Jobs with the least left to do go first, so that a long prompt never holds up another's next token. */
   #chooseRows(): { wanted: SequenceRow[]; others: SequenceRow[] } {
     const left = ({ job, computed }: Sequence): number => job.tokens.length - computed;
-    const mostWanted = BATCH_LOGITS / this.#vocabulary;
+    const mostWanted = this.#batch.logits / this.#vocabulary;
     const wanted: SequenceRow[] = [];
     const others: SequenceRow[] = [];
     for (const sequence of [...this.#sequences].sort((a, b) => left(a) - left(b))) {
       const { job, tables, computed: start } = sequence;
-      while (left(sequence) > 0 && wanted.length + others.length < this.#batchRows && wanted.length < mostWanted) {
+      while (left(sequence) > 0 && wanted.length + others.length < this.#batch.rows && wanted.length < mostWanted) {
         const position = sequence.computed++;
         (position < job.firstLogits ? others : wanted).push({
           token: job.tokens[position],

@@ -1,9 +1,10 @@
-import { bytesToHex } from "@noble/hashes/utils.js";
-import { bytesOf, sha256 } from "../contract/digest.ts";
+import { equalBytes } from "@noble/curves/utils.js";
+import { bytesToHex, concatBytes } from "@noble/hashes/utils.js";
+import { bytesOf, pieceDigests, sha256 } from "../contract/digest.ts";
 import { TallystickError } from "../contract/errors.ts";
 import { compile, NONE } from "../contract/program.ts";
-import type { Backend, Values } from "./backend.ts";
-import { knownWork } from "./known-work.ts";
+import type { Backend, Machine, Values } from "./backend.ts";
+import { type KnownWork, knownWork } from "./known-work.ts";
 import { batchOf, PagePool, PageTable } from "./pages.ts";
 
 /** The fingerprint of each step's outputs. The tests derive these from the BigInt oracle, never from a back end. */
@@ -37,7 +38,35 @@ export function fingerprint(outputs: Values[]): string {
 
 /** Runs every operation on known work, and refuses a back end that gets one wrong. */
 export async function selfTest(backend: Backend): Promise<void> {
-  const { plan, tensors, tokens } = knownWork();
+  const fault = await findFault(backend, knownWork());
+  if (fault === undefined) return;
+  const which = `the ${backend.name} back end (${backend.arithmetic}, ${backend.detail})`;
+  throw new TallystickError("backend-fault", `${which} failed its known-answer test at ${fault}`);
+}
+
+/** The back end, less any tuned path that fails the test. If its plain kernels fail, it is refused. */
+export async function passSelfTest(backend: Backend, notify: (message: string) => void): Promise<Backend> {
+  const faultOf = (tried: Backend): Promise<TallystickError | undefined> =>
+    selfTest(tried).then(
+      () => undefined,
+      (error) => (error.code === "backend-fault" && backend.ladder ? error : Promise.reject(error)),
+    );
+  if (!(await faultOf(backend)) || !backend.ladder) return backend;
+  const { tunings, withTunings } = backend.ladder;
+  await selfTest(withTunings([]));
+  const kept: string[] = [];
+  for (const tuning of tunings) {
+    const fault = await faultOf(withTunings([...kept, tuning]));
+    if (fault) notify(`Using plain kernels in place of ${tuning}, with the same results: ${fault.message}`);
+    else kept.push(tuning);
+  }
+  // A fault can leave a GPU unusable, so the last word is a pass of what will really run.
+  await selfTest(withTunings(kept));
+  return withTunings(kept);
+}
+
+/** Each batch goes a step at a time, to name the operation at fault, and then whole, which a back end may fuse. */
+async function findFault(backend: Backend, { plan, tensors, tokens }: KnownWork): Promise<string | undefined> {
   const program = compile(
     plan,
     tensors.map(({ tensor }) => tensor),
@@ -45,16 +74,23 @@ export async function selfTest(backend: Backend): Promise<void> {
   const tables = program.poolWindows.map((window) => new PageTable(new PagePool(window)));
   for (const table of tables) table.cover(0, tokens.length);
   const rows = tokens.map((token, position) => ({ token, position, tables }));
-  const outputs = plan.map((): Values[] => []);
+  const batches = BATCH_ENDS.map((end, index) => batchOf(rows.slice(BATCH_ENDS[index - 1], end)));
 
   const machine = await backend.open(program);
+  const outputs = plan.map((): Values[] => []);
+  const wholes: Values[] = [];
+  let digestsHold = true;
   try {
     for (const [index, { bytes }] of tensors.entries()) machine.upload(index, 0, bytes);
-    for (const [index, end] of BATCH_ENDS.entries()) {
-      const batch = batchOf(rows.slice(BATCH_ENDS[index - 1], end));
+    for (const batch of batches) {
+      const count = batch.tokens.length;
+      const last = program.instructions[plan.length - 1].output;
+      await machine.run(0, plan.length, batch);
+      wholes.push(machine.read(last, count));
+      digestsHold &&= checkDigests(machine, last, wholes[wholes.length - 1]);
       for (const [step, { output }] of program.instructions.entries()) {
         await machine.run(step, step + 1, batch);
-        if (output !== NONE) outputs[step].push(machine.read(output, batch.tokens.length));
+        if (output !== NONE) outputs[step].push(machine.read(output, count));
       }
     }
   } finally {
@@ -62,8 +98,14 @@ export async function selfTest(backend: Backend): Promise<void> {
   }
 
   const wrong = plan.find(({ op, name }, step) => op !== "store" && fingerprint(outputs[step]) !== KNOWN_ANSWERS[name]);
-  if (wrong) {
-    const which = `the ${backend.name} back end (${backend.arithmetic}, ${backend.detail})`;
-    throw new TallystickError("backend-fault", `${which} failed its known-answer test at ${wrong.op}`);
-  }
+  if (wrong) return wrong.op;
+  if (fingerprint(wholes) !== KNOWN_ANSWERS.logits) return "a whole plan";
+  return digestsHold ? undefined : "the digests of logits";
+}
+
+function checkDigests(machine: Machine, slot: number, { digits, exponents: { length: rows } }: Values): boolean {
+  if (!machine.digestPieces) return true;
+  const width = digits.length / rows;
+  const expected = Array.from({ length: rows }, (_, row) => pieceDigests(digits.subarray(row * width, (row + 1) * width)));
+  return equalBytes(machine.digestPieces(slot, rows), concatBytes(...expected));
 }

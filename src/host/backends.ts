@@ -1,9 +1,12 @@
 import { availableParallelism } from "node:os";
 import type { Modules } from "../audit/model.ts";
 import { TallystickError } from "../contract/errors.ts";
+import { totalBytes } from "../contract/tensor.ts";
+import type { Program } from "../contract/program.ts";
 import type { Arithmetic, Backend } from "../engine/backend.ts";
-import { selfTest } from "../engine/self-test.ts";
+import { passSelfTest, selfTest } from "../engine/self-test.ts";
 import { cpuBackend } from "./cpu.ts";
+import { cudaBackend } from "./cuda.ts";
 import { openText } from "./text.ts";
 import { sealReference, wasmBackend } from "./wasm.ts";
 
@@ -19,9 +22,7 @@ const MOST_DEFAULT_THREADS = 16;
 
 /** Best first. */
 const BACKENDS = {
-  cuda: async (): Promise<Backend> => {
-    throw new TallystickError("backend-unavailable", "this release has no cuda back end");
-  },
+  cuda: (options: BackendOptions): Promise<Backend> => cudaBackend(options),
   cpu: (options: Required<BackendOptions>): Promise<Backend> =>
     cpuBackend({ ...options, instructionSet: process.env.TALLYSTICK_INSTRUCTION_SET || undefined }),
   wasm: wasmBackend,
@@ -39,29 +40,48 @@ export function findBackend(name: keyof typeof BACKENDS, options: BackendOptions
   return BACKENDS[name](withThreads(options));
 }
 
-async function tested(backend: Backend): Promise<Backend> {
-  await selfTest(backend);
-  return backend;
-}
+type Notify = (message: string) => void;
 
-/** A back end that has passed its known-answer test. Only `auto` falls back, and it says why. */
+/** A back end that has passed its known-answer test and can hold `program`. Only `auto` falls back, and it says why. */
 export async function startBackend(
   choice: BackendChoice,
   options: BackendOptions,
-  notify: (message: string) => void,
+  notify: Notify,
+  program?: Program,
 ): Promise<Backend> {
-  if (choice !== "auto") return tested(await findBackend(choice, options));
-  try {
-    return await startBackend("cpu", options, notify);
-  } catch (error) {
-    if (!(error instanceof TallystickError)) throw error;
-    notify(`Using the slower wasm back end, which gives the same results: ${error.message}`);
-    return startBackend("wasm", options, notify);
-  }
+  if (choice !== "auto") return passSelfTest(checkRoom(await findBackend(choice, options), program), notify);
+  const attempt = (name: BackendChoice, explain: (error: TallystickError) => void): Promise<Backend | undefined> =>
+    startBackend(name, options, notify, program).catch((error) => {
+      if (!(error instanceof TallystickError)) throw error;
+      return void explain(error);
+    });
+  return (
+    (await attempt("cuda", ({ code, message }) => {
+      // Most machines have no GPU, which needs no remark.
+      if (code !== "backend-unavailable") notify(`Not using the GPU, which changes no result: ${message}`);
+    })) ??
+    (await attempt("cpu", ({ message }) => {
+      notify(`Using the slower wasm back end, which gives the same results: ${message}`);
+    })) ??
+    startBackend("wasm", options, notify, program)
+  );
+}
+
+/** For a batch's values and the first KV pages. */
+const WORKING_BYTES = 2 ** 29;
+
+function checkRoom(backend: Backend, program?: Program): Backend {
+  const { name, detail, freeBytes = Number.POSITIVE_INFINITY } = backend;
+  const need = program ? totalBytes(program.tensors) + WORKING_BYTES : 0;
+  if (need <= freeBytes) return backend;
+  const [needed, free] = [need, freeBytes].map((bytes) => (bytes / 2 ** 30).toFixed(1));
+  throw new TallystickError("out-of-memory", `the model needs ${needed} GiB on the ${name} back end (${detail}), and ${free} GiB are free`);
 }
 
 /** Reference kernels that `first` did not use: the plain ones, if it used the SIMD ones. */
 export async function startReference(first: Backend, threads?: number): Promise<Backend> {
   const scalar = first.name === "wasm" && first.arithmetic === "direct";
-  return tested(await wasmBackend({ ...withThreads({ arithmetic: "direct", threads }), scalar }));
+  const reference = await wasmBackend({ ...withThreads({ arithmetic: "direct", threads }), scalar });
+  await selfTest(reference);
+  return reference;
 }

@@ -5,7 +5,7 @@ import { checkLimit, TallystickError } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
 import { pack } from "../contract/pack.ts";
 import type { Program } from "../contract/program.ts";
-import { checkTensorBytes, rowBytes, type Tensor, tensorBytes } from "../contract/tensor.ts";
+import { checkTensorBytes, rowBytes, type Tensor, tensorBytes, totalBytes } from "../contract/tensor.ts";
 import { mapAhead } from "./ahead.ts";
 import { ModelHasher } from "./id.ts";
 import { decodeLabel, decodeManifest, type Label, type Manifest, type ManifestText, type Origin } from "./manifest.ts";
@@ -59,7 +59,7 @@ export class ModelFile {
 
   private constructor(source: ByteSource, frame: Frame, what: string) {
     const { manifest, program, vocabulary, text } = decodeManifest(frame.manifest, `the manifest of ${what}`);
-    const listed = manifest.tensors.reduce((sum, tensor) => sum + tensorBytes(tensor), 0);
+    const listed = totalBytes(manifest.tensors);
     if (listed !== frame.tensorBytes) {
       throw damaged(what, `it holds ${frame.tensorBytes} bytes of tensors, and its manifest lists ${listed}`);
     }

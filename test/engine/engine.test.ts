@@ -12,9 +12,10 @@ const tokens = Array.from({ length: 300 }, (_, index) => (index * index + 7 * in
 async function digestsOf({ engine }, sequence: number[], { known = sequence.length, firstLogits = 0 } = {}) {
   const growing = sequence.slice(0, known);
   const digests: string[] = [];
-  const take = (logits, position) => {
+  const take = (logits, position, digest) => {
     expect(position).toBe(firstLogits + digests.length);
     digests.push(hex(positionDigest(logits)));
+    expect(hex(digest())).toBe(digests.at(-1));
     if (position === growing.length - 1) growing.push(...sequence.slice(growing.length, growing.length + 1));
     return true;
   };

@@ -4,7 +4,7 @@ import { knownWork } from "../../src/engine/known-work.ts";
 import { fingerprint, KNOWN_ANSWERS, selfTest } from "../../src/engine/self-test.ts";
 import { toValues } from "../operations/scenario.ts";
 import { runPlan } from "../oracle/plan.ts";
-import { VARIANTS } from "../support/backends.ts";
+import { HOST_VARIANTS, VARIANTS } from "../support/backends.ts";
 import { withFault } from "../support/faults.ts";
 
 const { plan, tensors, tokens } = knownWork();
@@ -32,7 +32,7 @@ test.each(VARIANTS)("$label passes", async ({ backend }) => {
 });
 
 test.each(OPERATIONS.filter((op) => op !== "store"))("one wrong bit from %s is caught, by name", async (op) => {
-  await expect(selfTest(withFault(await VARIANTS[0].backend(1), op))).rejects.toMatchObject({
+  await expect(selfTest(withFault(await HOST_VARIANTS[0].backend(1), op))).rejects.toMatchObject({
     code: "backend-fault",
     message: expect.stringMatching(new RegExp(`at ${op}$`)),
   });

@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
-import { cpuMissing, VARIANTS } from "../support/backends.ts";
+import { cpuMissing, HOST_VARIANTS, VARIANTS } from "../support/backends.ts";
 
 // Each property covers every variant that runs here, so this is where a missing addon shows.
 test("the properties cover the cpu back end", ({ skip }) => {
   if (cpuMissing && !process.env.CI) skip(cpuMissing);
   expect(cpuMissing).toBeUndefined();
-  expect(VARIANTS.map(({ label }) => label)).toContain("cpu ring portable");
+  expect(HOST_VARIANTS.map(({ label }) => label)).toContain("cpu ring portable");
 });
 
 test.each(VARIANTS)("$label is the back end and arithmetic that were asked for", async ({ label, backend }) => {

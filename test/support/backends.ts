@@ -1,6 +1,8 @@
+import { createRequire } from "node:module";
 import { TallystickError } from "../../src/contract/errors.ts";
 import type { Backend } from "../../src/engine/backend.ts";
 import { cpuBackend, cpuInstructionSets } from "../../src/host/cpu.ts";
+import { cudaBackend } from "../../src/host/cuda.ts";
 import { wasmBackend } from "../../src/host/wasm.ts";
 
 /** One way of running the operations: a back end, an arithmetic and a set of kernels. */
@@ -30,7 +32,7 @@ const { sets, missing } = findInstructionSets();
 /** Why the cpu back end cannot be tested here, if it cannot. */
 export const cpuMissing = missing;
 
-export const VARIANTS: Variant[] = [
+export const HOST_VARIANTS: Variant[] = [
   variant("wasm direct", (threads) => wasmBackend({ arithmetic: "direct", threads })),
   variant("wasm direct scalar", (threads) => wasmBackend({ arithmetic: "direct", threads, scalar: true })),
   variant("wasm ring", (threads) => wasmBackend({ arithmetic: "ring", threads })),
@@ -40,3 +42,26 @@ export const VARIANTS: Variant[] = [
     ),
   ),
 ];
+
+export const emulator = process.env.TEST_CUDA_EMULATOR;
+export const CUDA_NAME = emulator ? "cuda-emulator" : "cuda";
+
+/** On the emulator it goes by another name, so that nothing which it signs passes for a GPU's work. */
+export async function startCuda(arithmetic: "direct" | "ring", tunings?: string[]): Promise<Backend> {
+  const whole = await cudaBackend({ arithmetic }, emulator && createRequire(import.meta.url)(emulator));
+  const renamed = (backend) => ({
+    ...backend,
+    name: CUDA_NAME,
+    ladder: { ...backend.ladder, withTunings: (kept) => renamed(backend.ladder.withTunings(kept)) },
+  });
+  return renamed(tunings ? whole.ladder.withTunings(tunings) : whole);
+}
+
+const CUDA_VARIANTS: Variant[] = [
+  variant(`${CUDA_NAME} direct`, () => startCuda("direct")),
+  variant(`${CUDA_NAME} direct plain`, () => startCuda("direct", [])),
+  variant(`${CUDA_NAME} ring`, () => startCuda("ring")),
+];
+
+/** Those under test. */
+export const VARIANTS = process.env.TEST_CUDA ? CUDA_VARIANTS : HOST_VARIANTS;

@@ -7,7 +7,7 @@ import { MODULES } from "../../src/host/backends.ts";
 import { folderCheckpoint } from "../../src/host/folder.ts";
 import { convert, prepareConversion } from "../../src/model/convert.ts";
 import { ModelFile, memorySource } from "../../src/model/file.ts";
-import { VARIANTS } from "./backends.ts";
+import { HOST_VARIANTS } from "./backends.ts";
 
 export const TINY = fileURLToPath(new URL("../fixtures/llama3", import.meta.url));
 export const EOS = 257;
@@ -34,12 +34,12 @@ export const openBytes = (bytes: Uint8Array) => ModelFile.open(memorySource(byte
 export const tinyFile = await openBytes(await tinyBytes());
 
 /** The fastest back end here. */
-export const fastBackend = await (VARIANTS.find(({ label }) => label.startsWith("cpu direct")) ?? VARIANTS[0]).backend(
+export const fastBackend = await (HOST_VARIANTS.find(({ label }) => label.startsWith("cpu direct")) ?? HOST_VARIANTS[0]).backend(
   1,
 );
 
 export function loadTiny({ file = tinyFile, backend = fastBackend, batchRows = undefined } = {}) {
-  return loadModel(file, backend, MODULES, { batchRows });
+  return loadModel(file, batchRows ? { ...backend, batch: { rows: batchRows, logits: 2 ** 22 } } : backend, MODULES);
 }
 
 export function signerOf(seed: number) {

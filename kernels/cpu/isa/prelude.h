@@ -14,6 +14,8 @@
 //   store(int32, vector)
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <limits>
 #include <stdexcept>

@@ -33,12 +33,6 @@ class Attention {
 
  private:
   static constexpr int kBlocks = kChunk / kBlock, kBlockStrips = kBlock / kStrip;
-  static constexpr int64_t kBeforeAll = -(int64_t{1} << 60);  // folding a chunk into this changes nothing
-
-  // A denominator, and the exponents of both sums.
-  struct Scales {
-    int64_t numeratorExponent, denominatorExponent, denominator;
-  };
 
   bool sees(int list, int start, int count) const {
     return queries_[list].first < start + count && queries_[list].last >= start;
@@ -50,14 +44,13 @@ class Attention {
     std::fill(digits + width_, digits + paddedWidth_, 0);
     putInTile(digits, paddedWidth_ / kStrip, queryTile_, list);
     std::fill_n(numerators_[list], width_, 0);
-    folded_[list] = {kBeforeAll, kBeforeAll, 0};
+    folded_[list] = noScales();
   }
 
   void end(int list) {
     const Scales& scales = folded_[list];
-    const auto exponent = static_cast<int>(scales.numeratorExponent - scales.denominatorExponent);
     *queries_[list].resultExponent =
-        divide(numerators_[list], width_, exponent, reciprocal(scales.denominator, 0), queries_[list].result);
+        divide(numerators_[list], width_, scales.exponent(), reciprocal(scales.denominator, 0), queries_[list].result);
   }
 
   void chunk(const Cache& cache, int head, const int32_t* pages, int start) {
@@ -126,17 +119,13 @@ class Attention {
     for (int j = begin; j < end; j++) {
       const Score dot = dots_[list][j];
       const int shift = base - keyExponents_[j];
-      const Score score = sizeof(Score) == 4 ? roundRight(dot, shift) : saturate(roundWithin(dot, shift, 52), 53);
+      const Score score = sizeof(Score) == 4 ? roundRight(dot, shift) : roundSaturating(dot, shift, 53);
       n[j] = (j >= first) & (j <= last) ? score >> 12 : kHidden;
       m[j] = power(static_cast<int32_t>(score & 4095)) << 8;
       b = most(b, n[j]);
       a = most<Score>(a, n[j] + valueExponents_[j]);
     }
 
-    // m < 2^24, so any shift from 25 up gives 0.
-    const auto lower = [](int32_t weight, Score shift) {
-      return (((2 * weight) >> static_cast<int>(least<Score>(shift, 25))) + 1) >> 1;
-    };
     uint32_t denominator = 0;  // below 2^8 * 2^24
     for (int j = begin; j < end; j++) {
       denominator += lower(m[j], b - n[j]);
@@ -149,9 +138,9 @@ class Attention {
   void roundBlock(int list, int block, const int32_t* u) {
     int32_t sum = 0;  // below 2^30
     for (int j = 0; j < kBlock; j++) sum += u[j];
-    const int shift = most(0, bits(sum) - 15);
+    const int shift = blockShift(sum);
     int16_t weights[kBlock];
-    for (int j = 0; j < kBlock; j++) weights[j] = static_cast<int16_t>(least(roundSmall(u[j], shift), 32767));
+    for (int j = 0; j < kBlock; j++) weights[j] = static_cast<int16_t>(blockWeight(u[j], shift));
     putInTile(weights, kBlockStrips, weightTile_[block], list);
     blockFactors_[block][list] = 1 << shift;
   }
@@ -178,21 +167,10 @@ class Attention {
     }
   }
 
-  // Every sum is below 2^60, so a shift of 62 gives 0, as any larger one would.
-  static int64_t foldInto(int64_t* sums, int64_t exponent, const int64_t* added, int64_t addedExponent, int count) {
-    const int64_t top = most(exponent, addedExponent);
-    const auto shift = static_cast<int>(least<int64_t>(top - exponent, 62));
-    const auto addedShift = static_cast<int>(least<int64_t>(top - addedExponent, 62));
-    for (int i = 0; i < count; i++) sums[i] = roundSmall(sums[i], shift) + roundSmall(added[i], addedShift);
-    return top;
-  }
-
   void fold(int list, const Scales& added) {
-    Scales& all = folded_[list];
-    all.numeratorExponent =
-        foldInto(numerators_[list], all.numeratorExponent, chunkSums_[list], added.numeratorExponent, width_);
-    all.denominatorExponent =
-        foldInto(&all.denominator, all.denominatorExponent, &added.denominator, added.denominatorExponent, 1);
+    const Fold folded = folded_[list].fold(added);
+    int64_t *sums = numerators_[list], *chunkSums = chunkSums_[list];
+    for (int i = 0, width = width_; i < width; i++) sums[i] = folded(sums[i], chunkSums[i]);
   }
 
   // The spare cache line keeps the lists' sums from sharing one set of the processor's cache.

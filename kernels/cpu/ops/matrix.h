@@ -18,12 +18,11 @@ class Matrix {
   const TensorShape& shape() const { return shape_; }
   int panels() const { return (shape_.rows + kPanel - 1) / kPanel; }
   int strips() const { return shape_.groups() * groupStrips(); }
-  size_t recordBytes() const { return 2 + 2 * shape_.groups() + shape_.width; }
 
   // Lays out one panel from the records of its rows. Missing rows and columns are zeros.
   void pack(int panel, const uint8_t* records, int rows) {
     std::memset(groupAt(panel, 0), 0, panelBytes_);
-    for (int row = 0; row < rows; row++, records += recordBytes()) {
+    for (int row = 0; row < rows; row++, records += shape_.recordBytes()) {
       int16_t exponent;
       std::memcpy(&exponent, records, 2);
       shifts_[panel * kPanel + row] = static_cast<uint8_t>(clamp(shape_.exponent - exponent, 0, 62));

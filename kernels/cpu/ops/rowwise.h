@@ -60,8 +60,6 @@ inline void curve(Value x, const int32_t* __restrict points, int32_t* __restrict
   for (int i = 0; i < x.width; i++) y[i] = curveAt(points, y[i]);
 }
 
-inline int32_t multiplyQ24(int32_t a, int32_t b) { return static_cast<int32_t>(roundSmall(int64_t{a} * b, 24)); }
-
 inline void gate(Value x, Value z, const int32_t* points, Value y, int64_t* wide) {
   curve(x, points, y.digits);
   for (int i = 0; i < y.width; i++) wide[i] = int64_t{multiplyQ24(x.digits[i], y.digits[i])} * z.digits[i];
@@ -77,9 +75,7 @@ inline void logits(Value x, const int32_t* points, int32_t factor, Value y) {
   } else if (shift > 0) {
     for (int i = 0; i < y.width; i++) y.digits[i] = roundRight(x.digits[i], shift);
   } else {
-    for (int i = 0; i < y.width; i++) {
-      y.digits[i] = static_cast<int32_t>(saturate(roundWithin<int64_t>(x.digits[i], shift, 31), 32));
-    }
+    for (int i = 0; i < y.width; i++) y.digits[i] = static_cast<int32_t>(roundSaturating(x.digits[i], shift, 32));
   }
   y.exponent = -16;
 }

@@ -21,14 +21,10 @@ void transformUnder(const Coefficients& coefficients, uint32_t (&points)[kRingSi
   }
   for (int span = kRingSize / 2, next = 1; span > 0; span /= 2) {
     for (int start = 0; start < kRingSize; start += 2 * span) {
-      const uint32_t twiddle = kTwiddles[next++];
+      const uint32_t twiddle = kTwiddles.powers[next++];
       for (int i = start; i < start + span; i++) {
         uint32_t* __restrict low = points[i], * __restrict high = points[i + span];
-        UNROLL(1) for (int list = 0; list < kPanel; list++) {
-          const uint32_t turned = kPrime.multiply(high[list], twiddle);
-          high[list] = kPrime.subtract(low[list], turned);
-          low[list] = kPrime.add(low[list], turned);
-        }
+        UNROLL(1) for (int list = 0; list < kPanel; list++) kPrime.butterfly(low[list], high[list], twiddle);
       }
     }
   }

@@ -47,7 +47,7 @@ class State : public Machine {
       return;
     }
     if (!tensor.matrix) tensor.matrix = std::make_unique<Matrix>(shape, arena_);
-    const size_t record = tensor.matrix->recordBytes();
+    const size_t record = shape.recordBytes();
     const auto rows = static_cast<int>(bytes.size() / record);
     require(firstRow >= 0 && firstRow % kPanel == 0 && rows <= shape.rows - firstRow, "rows lie outside their matrix");
     for (int row = 0; row < rows; row += kPanel) {
@@ -80,10 +80,6 @@ class State : public Machine {
   }
 
  protected:
-  static void require(bool holds, const char* fault) {
-    if (!holds) throw std::invalid_argument(fault);
-  }
-
   template <class T>
   const T* table(int index) const {
     return index == kNone ? nullptr : static_cast<const T*>(tensors_[index].table);

@@ -1,7 +1,7 @@
 // The check `model`: finds the weights that a statement names.
 import { equalBytes } from "@noble/curves/utils.js";
 import { bytesToHex } from "@noble/hashes/utils.js";
-import { tensorBytes } from "../../contract/tensor.ts";
+import { totalBytes } from "../../contract/tensor.ts";
 import { Refuted } from "../../evidence/refusal.ts";
 import type { Statement } from "../../evidence/statement.ts";
 import type { ModelFile } from "../../model/file.ts";
@@ -68,7 +68,7 @@ export class LoadedModels {
   }
 
   async #loadEntry(file: ModelFile): Promise<{ model: Model; bytes: number }> {
-    const bytes = file.manifest.tensors.reduce((sum, tensor) => sum + tensorBytes(tensor), 0);
+    const bytes = totalBytes(file.manifest.tensors);
     this.#shrinkTo(KEPT_BYTES - bytes);
     return { model: await this.#load(file), bytes };
   }

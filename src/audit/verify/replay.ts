@@ -1,5 +1,6 @@
 // The checks `logits`, `sampling` and `stop`. The tokens are known, so this is one batched pass, not a generation.
 import { equalBytes } from "@noble/curves/utils.js";
+import type { Job } from "../../engine/engine.ts";
 import { Refuted } from "../../evidence/refusal.ts";
 import type { Statement } from "../../evidence/statement.ts";
 import { MARK_BYTES, type Output, saltedLogits, type Transcript } from "../../evidence/transcript.ts";
@@ -16,8 +17,8 @@ export async function replay(model: Model, statement: Statement, transcript: Tra
   const { prompt, settings } = inputs;
   const answer = new Answer(model, inputs);
   const goesOn = (): boolean => answer.stop === undefined && answer.tokens.length < claimed.tokens.length;
-  const take = (logits: Int32Array): boolean => {
-    answer.advance(logits);
+  const take: Job["take"] = (logits, _position, digest) => {
+    answer.advance(logits, digest());
     checkLastToken(answer, claimed, prompt.length);
     return goesOn();
   };

@@ -23,8 +23,8 @@ export interface VerifierOptions {
   trusted: PublicKey[];
   shelf: Shelf;
   modules: Modules;
-  /** Called only once a receipt needs replaying. */
-  backend(): Promise<Backend>;
+  /** Called for each model, once a receipt needs it. */
+  backend(file: ModelFile): Promise<Backend>;
   /** Kernels of the reference, other than those of `first`, to confirm what `first` found. */
   reference(first: Backend): Promise<Backend>;
   /** What the user holds of the exchange. */
@@ -62,7 +62,7 @@ export class Verifier {
 
   constructor(options: VerifierOptions) {
     this.#options = options;
-    this.#models = new LoadedModels(async (file) => loadModel(file, await options.backend(), options.modules));
+    this.#models = new LoadedModels(async (file) => loadModel(file, await options.backend(file), options.modules));
   }
 
   /** Never throws: a failure here says nothing against a receipt, so it leaves it undecided. */
