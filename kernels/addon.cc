@@ -158,7 +158,8 @@ class MachineWrapper : public Napi::ObjectWrap<MachineWrapper> {
         env, "Machine",
         {method<&MachineWrapper::upload>("upload"), method<&MachineWrapper::run>("run"),
          method<&MachineWrapper::read>("read"), method<&MachineWrapper::write>("write"),
-         method<&MachineWrapper::digestPieces>("digestPieces"), method<&MachineWrapper::takeSealSums>("takeSealSums"), method<&MachineWrapper::close>("close")});
+         method<&MachineWrapper::digestPieces>("digestPieces"), method<&MachineWrapper::takeSealSums>("takeSealSums"),
+         method<&MachineWrapper::close>("close")});
   }
 
  private:

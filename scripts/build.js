@@ -11,12 +11,15 @@ if (process.env.npm_command === "exec" && existsSync(part === "addon" ? "build" 
 
 function succeeds(tool, program, ...words) {
   const folder = dirname(createRequire(import.meta.url).resolve(`${tool}/package.json`));
-  return spawnSync(process.execPath, [join(folder, program), ...words, ...flags], { stdio: ["ignore", 2, 2] }).status === 0;
+  return (
+    spawnSync(process.execPath, [join(folder, program), ...words, ...flags], { stdio: ["ignore", 2, 2] }).status === 0
+  );
 }
 
 /** It configures each time, so that an nvcc which has come since is found. */
 function buildAddon(cuda) {
-  const cmake = (command) => succeeds("cmake-js", "bin/cmake-js", command, "--log-level=error", `--CDTALLYSTICK_CUDA=${cuda}`);
+  const cmake = (command) =>
+    succeeds("cmake-js", "bin/cmake-js", command, "--log-level=error", `--CDTALLYSTICK_CUDA=${cuda}`);
   return cmake("configure") ? cmake("build") : cmake("rebuild");
 }
 

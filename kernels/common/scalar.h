@@ -137,9 +137,13 @@ HOST_DEVICE constexpr int fitShift(int64_t squares) {
   return shift;
 }
 
-HOST_DEVICE constexpr int32_t multiplyQ30(int32_t a, int32_t b) { return static_cast<int32_t>(roundSmall(int64_t{a} * b, 30)); }
+HOST_DEVICE constexpr int32_t multiplyQ30(int32_t a, int32_t b) {
+  return static_cast<int32_t>(roundSmall(int64_t{a} * b, 30));
+}
 
-HOST_DEVICE constexpr int32_t multiplyQ24(int32_t a, int32_t b) { return static_cast<int32_t>(roundSmall(int64_t{a} * b, 24)); }
+HOST_DEVICE constexpr int32_t multiplyQ24(int32_t a, int32_t b) {
+  return static_cast<int32_t>(roundSmall(int64_t{a} * b, 24));
+}
 
 HOST_DEVICE constexpr int32_t sine(int32_t t) {
   const int32_t u = multiplyQ30(t, t);
@@ -185,7 +189,9 @@ HOST_DEVICE constexpr int32_t power(int32_t fraction) {
 }
 
 // saturate(round(a, shift), n), as scores and logits need it.
-HOST_DEVICE constexpr int64_t roundSaturating(int64_t a, int shift, int n) { return saturate(roundWithin(a, shift, n - 1), n); }
+HOST_DEVICE constexpr int64_t roundSaturating(int64_t a, int shift, int n) {
+  return saturate(roundWithin(a, shift, n - 1), n);
+}
 
 // round(weight, shift) for a weight of attention, which is below 2^24, so any shift from 25 up gives 0.
 template <class Shift>

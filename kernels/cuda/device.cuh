@@ -129,7 +129,8 @@ class Device {
 
   static Failure lackOf(size_t bytes) {
     const std::string need = std::to_string(divideUp(bytes, size_t{1} << 20)), free = std::to_string(freeBytes() >> 20);
-    return {"out-of-memory", "the cuda back end needs another " + need + " MiB of GPU memory, and " + free + " MiB are free"};
+    return {"out-of-memory",
+            "the cuda back end needs another " + need + " MiB of GPU memory, and " + free + " MiB are free"};
   }
 
   template <class Enqueue>

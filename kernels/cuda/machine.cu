@@ -135,7 +135,8 @@ class CudaMachine final : public State {
   void launchLinear(const Instruction& step) {
     flush();
     const Matrix weights = matrix(step.tensor);
-    const LinearWork work{weights, {lists_.data(), weights.strips}, rows_.count, slot(step.output), totalSum(step.tensor)};
+    const LinearWork work{
+        weights, {lists_.data(), weights.strips}, rows_.count, slot(step.output), totalSum(step.tensor)};
     if (options_.ring) return launchLinear<Plain<RingSum>>(work);
     if (options_.dp4a && rows_.count == 1) return launchLinear<Tuned<Dp4a, FewLists>>(work);
     if (!options_.tensorLinear) return launchLinear<Plain<DirectSum>>(work);

@@ -31,7 +31,8 @@ class State : public Machine {
       return device_.send(tensors_[index].reserve(bytes.size()), std::as_bytes(bytes));
     }
     const size_t rows = bytes.size() / shape.recordBytes();
-    require(firstRow >= 0 && rows > 0 && firstRow + rows <= static_cast<size_t>(shape.rows), "rows lie outside their matrix");
+    require(firstRow >= 0 && rows > 0 && firstRow + rows <= static_cast<size_t>(shape.rows),
+            "rows lie outside their matrix");
     tensors_[index].reserve(Matrix(shape).bytes());
     device_.launch(pack, {rows, threadsFor(shape.width / 8, 256)}, {matrix(index), staged_.assign(bytes), firstRow});
   }
@@ -65,7 +66,8 @@ class State : public Machine {
     device_.clear(sealSums_.data(), sealWords_ * sizeof(int64_t));
     for (const int tensor : std::exchange(multiplied_, {})) {
       const int64_t *totals = &words[sealOffsets_[tensor]], *inputs = totals + kTotalWords;
-      all.push_back({tensor, {inputs, inputs + program_.tensors[tensor].width}, {static_cast<uint64_t>(totals[0]), totals[1]}});
+      all.push_back(
+          {tensor, {inputs, inputs + program_.tensors[tensor].width}, {static_cast<uint64_t>(totals[0]), totals[1]}});
     }
     return all;
   }

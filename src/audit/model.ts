@@ -29,11 +29,7 @@ export interface Model {
 }
 
 /** Reads the file once, so the id, the seal and the back end all see the same bytes. */
-export async function loadModel(
-  file: ModelFile,
-  backend: Backend,
-  modules: Modules,
-): Promise<Model> {
+export async function loadModel(file: ModelFile, backend: Backend, modules: Modules): Promise<Model> {
   const { manifest, program, vocabulary, label } = file;
   const seal = new Seal(program, await modules.sealReference());
   const machine = await backend.open(program);

@@ -106,6 +106,8 @@ async function findFault(backend: Backend, { plan, tensors, tokens }: KnownWork)
 function checkDigests(machine: Machine, slot: number, { digits, exponents: { length: rows } }: Values): boolean {
   if (!machine.digestPieces) return true;
   const width = digits.length / rows;
-  const expected = Array.from({ length: rows }, (_, row) => pieceDigests(digits.subarray(row * width, (row + 1) * width)));
+  const expected = Array.from({ length: rows }, (_, row) =>
+    pieceDigests(digits.subarray(row * width, (row + 1) * width)),
+  );
   return equalBytes(machine.digestPieces(slot, rows), concatBytes(...expected));
 }

@@ -1,8 +1,8 @@
 import { availableParallelism } from "node:os";
 import type { Modules } from "../audit/model.ts";
 import { TallystickError } from "../contract/errors.ts";
-import { totalBytes } from "../contract/tensor.ts";
 import type { Program } from "../contract/program.ts";
+import { totalBytes } from "../contract/tensor.ts";
 import type { Arithmetic, Backend } from "../engine/backend.ts";
 import { passSelfTest, selfTest } from "../engine/self-test.ts";
 import { cpuBackend } from "./cpu.ts";
@@ -75,7 +75,10 @@ function checkRoom(backend: Backend, program?: Program): Backend {
   const need = program ? totalBytes(program.tensors) + WORKING_BYTES : 0;
   if (need <= freeBytes) return backend;
   const [needed, free] = [need, freeBytes].map((bytes) => (bytes / 2 ** 30).toFixed(1));
-  throw new TallystickError("out-of-memory", `the model needs ${needed} GiB on the ${name} back end (${detail}), and ${free} GiB are free`);
+  throw new TallystickError(
+    "out-of-memory",
+    `the model needs ${needed} GiB on the ${name} back end (${detail}), and ${free} GiB are free`,
+  );
 }
 
 /** Reference kernels that `first` did not use: the plain ones, if it used the SIMD ones. */

@@ -14,7 +14,10 @@ const TUNINGS = {
 /** A GPU needs many rows to fill it. */
 const BATCH = { rows: 1024, logits: 2 ** 24 };
 
-export async function cudaBackend({ arithmetic }: { arithmetic: Arithmetic }, addon: Addon = loadAddon()): Promise<Backend> {
+export async function cudaBackend(
+  { arithmetic }: { arithmetic: Arithmetic },
+  addon: Addon = loadAddon(),
+): Promise<Backend> {
   const { name: gpu, freeBytes } = explained(() => addon.findGpu());
   const withTunings = (tunings: string[]): Backend => {
     const flags = Object.entries(TUNINGS).map(([name, flag]) => [flag, tunings.includes(name)]);

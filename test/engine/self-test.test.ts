@@ -5,7 +5,7 @@ import { fingerprint, KNOWN_ANSWERS, selfTest } from "../../src/engine/self-test
 import { toValues } from "../operations/scenario.ts";
 import { runPlan } from "../oracle/plan.ts";
 import { HOST_VARIANTS, VARIANTS } from "../support/backends.ts";
-import { withFault } from "../support/faults.ts";
+import { patched, withFault } from "../support/faults.ts";
 
 const { plan, tensors, tokens } = knownWork();
 const outputs = runPlan(plan, tensors, tokens).flatMap((values, step) =>
@@ -36,4 +36,11 @@ test.each(OPERATIONS.filter((op) => op !== "store"))("one wrong bit from %s is c
     code: "backend-fault",
     message: expect.stringMatching(new RegExp(`at ${op}$`)),
   });
+});
+
+test.each([
+  ["a whole plan", (machine) => ({ run: (from, to, batch) => machine.run(from, to - from > 1 ? to - 1 : to, batch) })],
+  ["the digests of logits", () => ({ digestPieces: (_, rows) => new Uint8Array(32 * rows) })],
+])("a fault that shows only in %s is caught", async (place, patch) => {
+  await expect(selfTest(patched(await HOST_VARIANTS[0].backend(1), patch))).rejects.toThrow(`at ${place}`);
 });

@@ -3,7 +3,7 @@ import type { Operation } from "../../src/contract/plan.ts";
 import type { Program } from "../../src/contract/program.ts";
 import type { Backend, Machine } from "../../src/engine/backend.ts";
 
-function patched(backend: Backend, patch: (machine: Machine, program: Program) => Partial<Machine>): Backend {
+export function patched(backend: Backend, patch: (machine: Machine, program: Program) => Partial<Machine>): Backend {
   return {
     ...backend,
     async open(program) {

@@ -4,4 +4,5 @@ import fc from "fast-check";
 fc.configureGlobal({
   seed: Number(process.env.PROPERTY_SEED ?? 1),
   numRuns: Number(process.env.PROPERTY_RUNS ?? 40),
+  endOnFailure: process.env.PROPERTY_SHRINK === "no",
 });

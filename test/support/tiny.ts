@@ -34,9 +34,9 @@ export const openBytes = (bytes: Uint8Array) => ModelFile.open(memorySource(byte
 export const tinyFile = await openBytes(await tinyBytes());
 
 /** The fastest back end here. */
-export const fastBackend = await (HOST_VARIANTS.find(({ label }) => label.startsWith("cpu direct")) ?? HOST_VARIANTS[0]).backend(
-  1,
-);
+export const fastBackend = await (
+  HOST_VARIANTS.find(({ label }) => label.startsWith("cpu direct")) ?? HOST_VARIANTS[0]
+).backend(1);
 
 export function loadTiny({ file = tinyFile, backend = fastBackend, batchRows = undefined } = {}) {
   return loadModel(file, batchRows ? { ...backend, batch: { rows: batchRows, logits: 2 ** 22 } } : backend, MODULES);

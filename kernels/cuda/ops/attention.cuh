@@ -34,7 +34,7 @@ struct TensorDots {
     int32_t high[kPlaces] = {}, middle[kPlaces] = {}, low[kPlaces] = {};
 #pragma unroll 2
     for (int strip = 0; strip < strips; strip++) {
-      const Fragment panelHigh = panel.high(strip), panelLow = panel.low(strip), lists = tile.fragment(strip);
+      const Fragment panelHigh = panel.high(strip), panelLow = panel.low(strip), lists = tile.own()[strip * kWarp];
       multiplyStrip<true, true>(high, panelHigh, lists.x, lists.y);
       multiplyStrip<true, false>(middle, panelHigh, lists.z, lists.w);
       multiplyStrip<false, false>(low, panelLow, lists.z, lists.w);
@@ -93,7 +93,8 @@ class Attention {
     const int last = work_.splits > 1 ? first : Warp::reduce(own.last, Most{}) / kChunk;
     for (chunk_ = first; chunk_ <= last; chunk_++) {
       int seen = 0;
-      for (int block = 0; block < kBlocks; block++) seen |= own.meets(chunk_ * kChunk + block * kBlock, kBlock) << block;
+      for (int block = 0; block < kBlocks; block++)
+        seen |= own.meets(chunk_ * kChunk + block * kBlock, kBlock) << block;
       seenBlocks_ = Warp::reduce(seen, Either{});
       if (seenBlocks_ == 0) continue;
       score();
@@ -109,8 +110,12 @@ class Attention {
   __device__ int listOf(int query) const { return head_ * work_.rows.count * work_.sharing + start_ + query; }
   __device__ int width() const { return work_.cache.shape.headWidth; }
   __device__ bool isSeen(int block) const { return seenBlocks_ >> block & 1; }
-  __device__ HeadPage page(int block) const { return work_.cache.at(work_.rows, rowOf(0), chunk_ * kBlocks + block, head_); }
-  __device__ Lists weights(int block) const { return {state_.weights + block * (kBlock / kStrip) * kWarp, kChunk / kStrip}; }
+  __device__ HeadPage page(int block) const {
+    return work_.cache.at(work_.rows, rowOf(0), chunk_ * kBlocks + block, head_);
+  }
+  __device__ Lists weights(int block) const {
+    return {state_.weights + block * (kBlock / kStrip) * kWarp, kChunk / kStrip};
+  }
 
   // A warp takes a panel of keys at a time.
   __device__ void score() const {
@@ -200,7 +205,8 @@ class Attention {
       Dots::multiply(page(block).values(panel), {weights(block), firstQuery, count}, kBlock / kStrip, dots);
 #pragma unroll
       for (int place = 0; place < kPlaces; place++) {
-        if (listOfPlace(place) < count) sums[place] += int64_t{dots[place]} << targets[listOfPlace(place)].shifts[block];
+        if (listOfPlace(place) < count)
+          sums[place] += int64_t{dots[place]} << targets[listOfPlace(place)].shifts[block];
       }
     }
 #pragma unroll
@@ -221,7 +227,8 @@ class Attention {
 // The grid has blocks enough for every row to be its own run, so its size does not depend on the runs. A longer run
 // packs its queries into its first blocks, and the others have nothing to do.
 template <class Dots>
-__global__ void __launch_bounds__(kAttentionThreads, Dots::kResident) attention(const __grid_constant__ AttentionWork work) {
+__global__ void __launch_bounds__(kAttentionThreads, Dots::kResident)
+    attention(const __grid_constant__ AttentionWork work) {
   __shared__ ChunkState state;
   const int heads = work.cache.shape.heads, index = static_cast<int>(blockIdx.x / heads);
   const Row row = work.rows[index / work.blocksPerRow()];
@@ -250,8 +257,9 @@ __global__ void finishHeads(const __grid_constant__ AttentionWork work) {
     }
     if (isReal) numerators[column] = sum;
   }
-  const int exponent = divide<Block>(width, [&](int i) { return numerators[i]; }, scales.exponent(),
-                                     reciprocal(scales.denominator, 0), work.y[row].digits + head * width);
+  const int exponent = divide<Block>(
+      width, [&](int i) { return numerators[i]; }, scales.exponent(), reciprocal(scales.denominator, 0),
+      work.y[row].digits + head * width);
   if (Block::rank() == 0) work.exponents[row][head] = exponent;
 }
 

@@ -36,7 +36,9 @@ struct HeadPage {
   }
 
   __device__ WidePanel keys(int panel) const { return {data + panel * keyStrips(width) * 2 * kWarp}; }
-  __device__ WidePanel values(int panel) const { return {data + keyFragments(width) + panel * (kBlock / kStrip) * 2 * kWarp}; }
+  __device__ WidePanel values(int panel) const {
+    return {data + keyFragments(width) + panel * (kBlock / kStrip) * 2 * kWarp};
+  }
   __device__ PositionExponents* exponents() const {
     return reinterpret_cast<PositionExponents*>(data + keyFragments(width) + valueFragments(width));
   }

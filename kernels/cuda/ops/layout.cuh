@@ -27,7 +27,9 @@ __device__ inline int byteInPanel(int row, int column) {
 }
 
 // An int16 is a signed high byte and an unsigned low byte, which are kept `apart`.
-__device__ inline int32_t getDigit(const uint8_t* high, int apart) { return 256 * static_cast<int8_t>(*high) + high[apart]; }
+__device__ inline int32_t getDigit(const uint8_t* high, int apart) {
+  return 256 * static_cast<int8_t>(*high) + high[apart];
+}
 
 __device__ inline void putDigit(uint8_t* high, int apart, int32_t digit) {
   *high = static_cast<uint8_t>(digit >> 8);
@@ -42,7 +44,8 @@ struct Lists {
   static size_t fragments(size_t lists, int strips) { return divideUp<size_t>(lists, kTile) * strips * kWarp; }
 
   __device__ Fragment* at(int list, int column) const {
-    return data + (static_cast<size_t>(list / kTile) * strips + column / kStrip) * kWarp + 4 * (list % kTile) + column % kStrip / 8;
+    return data + (static_cast<size_t>(list / kTile) * strips + column / kStrip) * kWarp + 4 * (list % kTile) +
+           column % kStrip / 8;
   }
   __device__ int32_t get(int list, int column) const { return getDigit(high(list, column), 8); }
   __device__ void put(int list, int column, int32_t digit) const { putDigit(high(list, column), 8, digit); }
@@ -58,7 +61,9 @@ struct Lists {
   }
 
  private:
-  __device__ uint8_t* high(int list, int column) const { return reinterpret_cast<uint8_t*>(at(list, column)) + column % 8; }
+  __device__ uint8_t* high(int list, int column) const {
+    return reinterpret_cast<uint8_t*>(at(list, column)) + column % 8;
+  }
 };
 
 // From 1 to kTile consecutive lists. The last one stands in for any that are missing.
@@ -66,8 +71,9 @@ struct Tile {
   Lists lists;
   int first, count;
 
-  __device__ Fragment fragment(int strip) const {
-    return lists.at(first + least(laneIndex() / 4, count - 1), 8 * (laneIndex() % 4))[strip * kWarp];
+  // This lane's fragment of the first strip. Each later strip's is kWarp further on.
+  __device__ const Fragment* own() const {
+    return lists.at(first + least(laneIndex() / 4, count - 1), 8 * (laneIndex() % 4));
   }
 };
 
@@ -97,7 +103,9 @@ struct Slot {
   int32_t *digits, *exponents;
   int width;
 
-  __device__ Value operator[](int row) const { return {digits + static_cast<size_t>(row) * width, exponents + row, width}; }
+  __device__ Value operator[](int row) const {
+    return {digits + static_cast<size_t>(row) * width, exponents + row, width};
+  }
 };
 
 }  // namespace tallystick::cuda

@@ -40,7 +40,7 @@ struct Shape {
 
 // With few lists the time goes into reading the weights, so as many warps as possible must be reading.
 using FewLists = Shape<1, 1, 3, 1, 1, 8>;
-using ManyLists = Shape<2, 4, 2, 4, 2, 1>;
+using ManyLists = Shape<2, 3, 2, 4, 2, 1>;
 
 template <class Sum>
 struct Plain : FewLists {
@@ -104,8 +104,43 @@ struct Tuned : Shape {
     ScalePair scales[Shape::kPanels][Groups];
   };
 
+  // Where they start.
+  struct Sources {
+    const LinearWork& work;
+    const Fragment* codes[Shape::kPanels];
+    const ScalePair* scales[Shape::kPanels];
+    uint32_t inputs[Shape::kTiles];  // offsets, to save registers
+
+    __device__ explicit Sources(const Share& share) : work(share.work) {
+      for (int panel = 0; panel < Shape::kPanels; panel++) {
+        codes[panel] = work.matrix.strip(share.panel(panel), 0) + laneIndex();
+        scales[panel] = work.matrix.group(share.panel(panel), 0) + laneIndex() / 4;
+      }
+      for (int tile = 0; tile < Shape::kTiles; tile++)
+        inputs[tile] = static_cast<uint32_t>(share.tile(tile).own() - work.inputs.data);
+    }
+
+    template <int Groups>
+    __device__ void load(int stretch, Operands<Groups>& to) const {
+      const int groupShift = work.matrix.shape.group > kStretch * kStrip;
+      const int fragment = stretch * kStretch * kWarp, pair = (stretch >> groupShift) * Groups * 8;
+#pragma unroll
+      for (int strip = 0; strip < kStretch; strip++) {
+#pragma unroll
+        for (int panel = 0; panel < Shape::kPanels; panel++) {
+          to.codes[panel][strip] = __ldg(codes[panel] + fragment + strip * kWarp);
+          if (strip < Groups) to.scales[panel][strip] = (scales[panel] + pair)[strip * 8];
+        }
+#pragma unroll
+        for (int tile = 0; tile < Shape::kTiles; tile++)
+          to.inputs[tile][strip] = __ldg(work.inputs.data + (inputs[tile] + fragment) + strip * kWarp);
+      }
+    }
+  };
+
   template <int Groups>
   __device__ static void multiplyIn(const Share& share, Totals& totals) {
+    const Sources sources(share);
     const int end = share.stretches(), round = Shape::kAhead * share.step;
     Operands<Groups> ahead[Shape::kAhead] = {};
     for (int start = share.firstStretch - round; start < end; start += round) {
@@ -113,24 +148,8 @@ struct Tuned : Shape {
       for (int k = 0; k < Shape::kAhead; k++) {
         const int stretch = start + k * share.step;
         if (stretch >= 0 && stretch < end) accumulate(ahead[k], totals);
-        if (stretch + round < end) load(share, stretch + round, ahead[k]);
+        if (stretch + round < end) sources.load(stretch + round, ahead[k]);
       }
-    }
-  }
-
-  template <int Groups>
-  __device__ static void load(const Share& share, int stretch, Operands<Groups>& to) {
-    const Matrix& matrix = share.work.matrix;
-    const int firstGroup = matrix.shape.group > kStretch * kStrip ? stretch / 2 : stretch * Groups;
-#pragma unroll
-    for (int strip = 0; strip < kStretch; strip++) {
-#pragma unroll
-      for (int panel = 0; panel < Shape::kPanels; panel++) {
-        to.codes[panel][strip] = __ldg(matrix.strip(share.panel(panel), stretch * kStretch + strip) + laneIndex());
-        if (strip < Groups) to.scales[panel][strip] = matrix.group(share.panel(panel), firstGroup + strip)[laneIndex() / 4];
-      }
-#pragma unroll
-      for (int tile = 0; tile < Shape::kTiles; tile++) to.inputs[tile][strip] = share.tile(tile).fragment(stretch * kStretch + strip);
     }
   }
 
@@ -192,7 +211,8 @@ __device__ inline void addToSeal(int64_t* words, int64_t term) {
 
 template <class Method>
 size_t linearBlocks(const LinearWork& work) {
-  return size_t{1} * divideUp(work.lists, Method::kLists) * divideUp(work.matrix.panels, Method::kDown * Method::kPanels);
+  return size_t{1} * divideUp(work.lists, Method::kLists) *
+         divideUp(work.matrix.panels, Method::kDown * Method::kPanels);
 }
 
 // Neighbouring blocks read the same weights, so each comes from memory once and then from the L2 cache.

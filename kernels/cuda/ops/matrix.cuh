@@ -39,14 +39,20 @@ struct Matrix {
     shifts = reinterpret_cast<uint8_t*>(memory + codeBytes() + scaleBytes());
   }
 
-  __device__ Fragment* strip(int panel, int index) const { return codes + (static_cast<size_t>(panel) * strips + index) * kWarp; }
-  __device__ ScalePair* group(int panel, int index) const { return scales + (static_cast<size_t>(panel) * groups + index) * 8; }
+  __device__ Fragment* strip(int panel, int index) const {
+    return codes + (static_cast<size_t>(panel) * strips + index) * kWarp;
+  }
+  __device__ ScalePair* group(int panel, int index) const {
+    return scales + (static_cast<size_t>(panel) * groups + index) * 8;
+  }
 
   __device__ int8_t& code(int row, int column) const {
     return reinterpret_cast<int8_t*>(strip(row / kPanel, column / kStrip))[byteInPanel(row % kPanel, column)];
   }
   __device__ ScalePair& scale(int row, int index) const { return group(row / kPanel, index)[row % 8]; }
-  __device__ int32_t weight(int row, int column) const { return code(row, column) * scale(row, column / shape.group).of(row % kPanel / 8); }
+  __device__ int32_t weight(int row, int column) const {
+    return code(row, column) * scale(row, column / shape.group).of(row % kPanel / 8);
+  }
 
  private:
   size_t codeBytes() const { return static_cast<size_t>(panels) * strips * kWarp * sizeof(Fragment); }

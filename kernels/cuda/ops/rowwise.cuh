@@ -124,7 +124,8 @@ class RowOperation {
   }
 
   __device__ int add(Value a, Value b) const {
-    const int common = addExponent(*a.exponent, *b.exponent), aShift = common - *a.exponent, bShift = common - *b.exponent;
+    const int common = addExponent(*a.exponent, *b.exponent), aShift = common - *a.exponent,
+              bShift = common - *b.exponent;
     return narrowed([&](int i) { return align(a.digits[i], aShift) + align(b.digits[i], bShift); }, common, 32);
   }
 
@@ -138,7 +139,8 @@ class RowOperation {
     const int part = step_.argument;
     const int32_t* gain = step_.table.numbers();
     const Narrowing short24 = measure<Team>(part, Digits{from}, exponent, 24);
-    const Constant inverse = inverseRoot(sumOfSquares<Team>(from, part, short24), part, short24.exponent, step_.constant);
+    const Constant inverse =
+        inverseRoot(sumOfSquares<Team>(from, part, short24), part, short24.exponent, step_.constant);
     const auto get = [&](int i) { return int64_t{from[i]} * (gain ? gain[i] : 1); };
     return divide<Team>(part, get, exponent + step_.table.exponent, inverse, to);
   }

@@ -25,26 +25,26 @@ __device__ constexpr bool hasM16n8k32() {
 #endif
 }
 
-#define TALLYSTICK_FOR_SIGNS(instruction)          \
-  if constexpr (SignedA && SignedB) {              \
-    instruction("s8.s8");                          \
-  } else if constexpr (SignedA) {                  \
-    instruction("s8.u8");                          \
-  } else if constexpr (SignedB) {                  \
-    instruction("u8.s8");                          \
-  } else {                                         \
-    instruction("u8.u8");                          \
+#define TALLYSTICK_FOR_SIGNS(instruction) \
+  if constexpr (SignedA && SignedB) {     \
+    instruction("s8.s8");                 \
+  } else if constexpr (SignedA) {         \
+    instruction("s8.u8");                 \
+  } else if constexpr (SignedB) {         \
+    instruction("u8.s8");                 \
+  } else {                                \
+    instruction("u8.u8");                 \
   }
 
-#define TALLYSTICK_M8N8K16(types)                                                                       \
+#define TALLYSTICK_M8N8K16(types)                                                                   \
   asm volatile("mma.sync.aligned.m8n8k16.row.col.s32." types ".s32 {%0, %1}, {%2}, {%3}, {%0, %1};" \
-               : "+r"(c0), "+r"(c1)                                                                     \
+               : "+r"(c0), "+r"(c1)                                                                 \
                : "r"(a), "r"(b))
 
-#define TALLYSTICK_M16N8K32(types)                                                   \
-  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." types                        \
+#define TALLYSTICK_M16N8K32(types)                                                    \
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." types                         \
                ".s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-               : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])                      \
+               : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])                       \
                : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1))
 
 template <bool SignedA, bool SignedB>

@@ -93,6 +93,7 @@ cudaError_t launch(const cudaLaunchConfig_t&, std::function<void()> kernel);
 }
 
 template <class Parameter>
-[[nodiscard]] cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameter), Parameter parameter) {
+[[nodiscard]] cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameter),
+                                             Parameter parameter) {
   return emulator::launch(*config, [=] { kernel(parameter); });
 }

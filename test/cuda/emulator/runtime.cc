@@ -1,7 +1,7 @@
 // The runtime's calls. Queued work runs as late as CUDA allows, and the device's memory is poisoned except while it
 // runs, so a missing wait or a read by the host shows.
 //
-// For tests of failures: EMULATOR_MEMORY is the device's size in bytes, and EMULATOR_FAIL names a call that fails.
+// For tests of failures, EMULATOR_FAIL names a call that fails.
 #include <sanitizer/asan_interface.h>
 
 #include <cstdlib>
@@ -26,15 +26,12 @@ struct Stream {
 
 namespace {
 
+constexpr size_t kTotalBytes = size_t{8} << 30;
+
 std::mutex device;
 std::map<const char*, size_t> allocations;
 size_t allocatedBytes = 0;
 thread_local bool isCapturing = false;
-
-size_t totalBytes() {
-  const char* bytes = std::getenv("EMULATOR_MEMORY");
-  return bytes ? std::strtoull(bytes, nullptr, 10) : size_t{8} << 30;
-}
 
 cudaError_t statusOf(std::string_view call) {
   const char* failing = std::getenv("EMULATOR_FAIL");
@@ -84,8 +81,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   const std::lock_guard lock(device);
-  *total = totalBytes();
-  *free = *total - std::min(*total, allocatedBytes);
+  *total = kTotalBytes;
+  *free = kTotalBytes - allocatedBytes;
   return statusOf(__func__);
 }
 
@@ -93,7 +90,7 @@ cudaError_t cudaMalloc(void** memory, size_t bytes) {
   refuseInCapture();
   const std::lock_guard lock(device);
   if (statusOf(__func__) != cudaSuccess) return cudaErrorUnknown;
-  if (allocatedBytes + bytes > totalBytes() || posix_memalign(memory, 256, bytes) != 0) return cudaErrorMemoryAllocation;
+  if (allocatedBytes + bytes > kTotalBytes || posix_memalign(memory, 256, bytes) != 0) return cudaErrorMemoryAllocation;
   std::memset(*memory, 0xA5, bytes);
   __asan_poison_memory_region(*memory, bytes);
   allocations[static_cast<char*>(*memory)] = bytes;
@@ -123,7 +120,8 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   if (isOnDevice(to, bytes) != isInward || isOnDevice(from, bytes) == isInward) fail("a copy has the wrong direction");
   if (isInward) {
     const auto* start = static_cast<const char*>(from);
-    enqueue(stream, [to, staged = std::vector(start, start + bytes)] { std::memcpy(to, staged.data(), staged.size()); });
+    enqueue(stream,
+            [to, staged = std::vector(start, start + bytes)] { std::memcpy(to, staged.data(), staged.size()); });
   } else {
     enqueue(stream, [=] { std::memcpy(to, from, bytes); });
     drain(stream);

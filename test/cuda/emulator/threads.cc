@@ -39,9 +39,9 @@ void* scheduler[5];
 const std::function<void()>* currentKernel;
 
 // Unlike swapcontext, these builtins make no system call.
-[[gnu::noinline]] void jump(void** to) { __builtin_longjmp(to, 1); }
+[[gnu::noipa]] void jump(void** to) { __builtin_longjmp(to, 1); }
 
-[[gnu::noinline]] void transfer(void** from, void** to) {
+[[gnu::noipa]] void transfer(void** from, void** to) {
   if (__builtin_setjmp(from) == 0) jump(to);
 }
 
@@ -58,7 +58,7 @@ void serve() {
   }
 }
 
-[[gnu::noinline]] void addFiber() {
+[[gnu::noipa]] void addFiber() {
   current = &fibers.emplace_back();
   current->stack.reset(new char[kStackBytes]);
   ucontext_t context;
