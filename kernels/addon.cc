@@ -46,7 +46,17 @@ Instruction toInstruction(const Napi::Object& from) {
 // A field that the tensor's type lacks becomes 0.
 TensorShape toTensorShape(const Napi::Object& from) {
   const auto bytes = static_cast<size_t>(from.Get("bytes").ToNumber().Int64Value());
-  return {bytes, integer(from["rows"]), integer(from["width"]), integer(from["group"]), integer(from["exponent"])};
+  TensorShape shape{bytes,
+                    integer(from["rows"]),
+                    integer(from["width"]),
+                    integer(from["group"]),
+                    integer(from["exponent"]),
+                    from.Get("levels").IsArray(),
+                    {}};
+  for (uint32_t index = 0; shape.hasLevels && index < std::size(shape.levels); index++) {
+    shape.levels[index] = static_cast<int8_t>(integer(from.Get("levels").ToObject().Get(index)));
+  }
+  return shape;
 }
 
 CacheShape toCacheShape(const Napi::Object& from) {

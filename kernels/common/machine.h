@@ -25,9 +25,12 @@ struct TensorShape {
   size_t bytes;
   int rows;  // 0 unless it is a matrix
   int width, group, exponent;
+  bool hasLevels;  // if so, its records hold 4-bit indices into these
+  alignas(4) int8_t levels[16];
 
   HOST_DEVICE int groups() const { return divideUp(width, group); }
-  HOST_DEVICE size_t recordBytes() const { return 2 + 2 * groups() + width; }
+  HOST_DEVICE int codeBytes(int columns) const { return hasLevels ? divideUp(columns, 2) : columns; }
+  HOST_DEVICE size_t recordBytes() const { return 2 + 2 * groups() + codeBytes(width); }
 };
 
 struct CacheShape {

@@ -1,9 +1,11 @@
 import { equalBytes } from "@noble/curves/utils.js";
 import { bytesToHex } from "@noble/hashes/utils.js";
 import { TallystickError } from "../contract/errors.ts";
+import { totalBytes } from "../contract/tensor.ts";
 import type { Backend, SealReference } from "../engine/backend.ts";
 import { Engine } from "../engine/engine.ts";
 import { Seal } from "../engine/seal.ts";
+import { STREAMED_BATCH, StreamedMachine } from "../engine/streamed.ts";
 import type { ModelFile } from "../model/file.ts";
 import type { Manifest, Origin } from "../model/manifest.ts";
 import type { Text, TextAssets } from "../text/text.ts";
@@ -25,6 +27,8 @@ export interface Model {
   readonly backend: Backend;
   readonly engine: Engine;
   readonly text: Text;
+  /** Whether its matrices are read again at every step, which suits replay and makes generation slow. */
+  readonly isStreamed: boolean;
   close(): void;
 }
 
@@ -32,23 +36,30 @@ export interface Model {
 export async function loadModel(file: ModelFile, backend: Backend, modules: Modules): Promise<Model> {
   const { manifest, program, vocabulary, label } = file;
   const seal = new Seal(program, await modules.sealReference());
+  const isStreamed = totalBytes(program.tensors) > (backend.residentBytes ?? Number.POSITIVE_INFINITY);
   const machine = await backend.open(program);
   try {
-    const { id, text: assets } = await file.read((tensor, firstRow, bytes) => {
+    const {
+      id,
+      text: assets,
+      records,
+    } = await file.read((tensor, firstRow, bytes) => {
       seal.addWeights(tensor, bytes);
-      machine.upload(tensor, firstRow, bytes);
+      if (!isStreamed || program.tensors[tensor].type !== "matrix") machine.upload(tensor, firstRow, bytes);
     });
     if (!equalBytes(id, label.id)) {
       const fault = `it was saved as ${bytesToHex(label.id)}, and its bytes now hash to ${bytesToHex(id)}`;
       throw new TallystickError("bad-model", `the model file is damaged: ${fault}; convert the model again`);
     }
     const text = await modules.openText(assets);
-    const engine = new Engine(program, machine, seal, backend.batch);
+    const engine = isStreamed
+      ? new Engine(program, new StreamedMachine(backend, program, machine, records), seal, STREAMED_BATCH)
+      : new Engine(program, machine, seal, backend.batch);
     const close = (): void => {
       machine.close();
       text.close();
     };
-    return { id, origin: label.origin, manifest, vocabulary, backend, engine, text, close };
+    return { id, origin: label.origin, manifest, vocabulary, backend, engine, text, isStreamed, close };
   } catch (error) {
     machine.close();
     throw error;

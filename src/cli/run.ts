@@ -27,6 +27,8 @@ export async function run(prompt: string | undefined, options: RunOptions): Prom
   const home = defaultHome();
   const notary = { signer: await openSigner(home, notify), ledger: await Ledger.open(home) };
   const model = await openModel(options);
+  if (model.isStreamed)
+    notify(`This model is too large for the ${model.backend.name} back end to hold, so each token reads it again.`);
   const loadMs = performance.now() - startedMs;
   const turn = await streamTurn(model, notary, request, options).finally(() => notary.ledger.close());
 

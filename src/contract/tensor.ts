@@ -15,6 +15,8 @@ export const tensorSchema = v.variant("type", [
     rows: integer(1, LIMITS.vocabulary),
     width,
     group: v.picklist([32, 64, 128]),
+    /** If present, codes are stored as 4-bit indices into these. */
+    levels: v.exactOptional(v.pipe(v.array(integer(-128, 127)), v.length(16))),
     exponent: exponentSchema,
   }),
   v.strictObject({ type: v.literal("vector"), name, width, exponent: exponentSchema }),
@@ -27,9 +29,16 @@ export type Tensor = v.InferOutput<typeof tensorSchema>;
 export type TensorOf<Type extends Tensor["type"]> = Extract<Tensor, { type: Type }>;
 export type Matrix = TensorOf<"matrix">;
 
+/** All that is needed to read a matrix's records. */
+export type Coding = Pick<Matrix, "width" | "group" | "levels">;
+
+export function codeBytes({ width, levels }: Coding): number {
+  return levels ? Math.ceil(width / 2) : width;
+}
+
 /** A row's record: its exponent, a scale for each group, and its codes. */
-export function rowBytes({ width, group }: Pick<Matrix, "width" | "group">): number {
-  return 2 + 2 * Math.ceil(width / group) + width;
+export function rowBytes(coding: Coding): number {
+  return 2 + 2 * Math.ceil(coding.width / coding.group) + codeBytes(coding);
 }
 
 export function tensorBytes(tensor: Tensor): number {

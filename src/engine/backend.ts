@@ -1,4 +1,5 @@
 import type { Program } from "../contract/program.ts";
+import type { Coding } from "../contract/tensor.ts";
 
 export type BackendName = "cuda" | "cpu" | "wasm";
 export type Arithmetic = "direct" | "ring";
@@ -25,6 +26,8 @@ export interface Backend {
   readonly batch?: BatchLimits;
   /** What was free when it started, if it has memory of its own. */
   readonly freeBytes?: number;
+  /** The matrices of a larger model than this are streamed through it. */
+  readonly residentBytes?: number;
   /** Its tuned paths, each of which can give way to a plain one. */
   readonly ladder?: { tunings: string[]; withTunings(kept: string[]): Backend };
   open(program: Program): Promise<Machine>;
@@ -84,7 +87,7 @@ export interface Machine {
 /** The reference's part in the seal. */
 export interface SealReference {
   /** Adds the weights in `records`, whole rows of a matrix, to their columns' `sums`. */
-  addColumnSums(records: Uint8Array, group: number, sums: BigInt64Array): void;
+  addColumnSums(records: Uint8Array, coding: Coding, sums: BigInt64Array): void;
   /** The dot product of any two int64 lists, taken in the ring: the centred residue mod RING_MODULUS. */
   ringDot(a: BigInt64Array, b: BigInt64Array): bigint;
 }

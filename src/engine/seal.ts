@@ -20,7 +20,7 @@ export class Seal {
   /** Must see each row of each matrix once. */
   addWeights(tensor: number, records: Uint8Array): void {
     const entry = this.#matrices.get(tensor);
-    if (entry) this.#reference.addColumnSums(records, entry.matrix.group, entry.columnSums);
+    if (entry) this.#reference.addColumnSums(records, entry.matrix, entry.columnSums);
   }
 
   check(sums: SealSums[]): void {

@@ -4,9 +4,11 @@ import { dirname, join } from "node:path";
 import { equalBytes } from "@noble/curves/utils.js";
 import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
 import { messageOf, TallystickError } from "../contract/errors.ts";
-import { type Conversion, convert, IMPORTERS, prepareConversion, RECIPES, recipeNamed } from "../model/convert.ts";
+import { type Conversion, convert, prepareConversion } from "../model/convert.ts";
+import { IMPORTERS } from "../model/families/index.ts";
 import { ModelFile, readLabel } from "../model/file.ts";
 import type { Origin } from "../model/manifest.ts";
+import { RECIPES, recipeNamed } from "../model/recipes/index.ts";
 import {
   type Append,
   checkTarget,
@@ -93,8 +95,8 @@ export class ModelStore {
   async rebuild(origin: Origin): Promise<StoredModel> {
     const { repository, commit, recipe, importer } = origin;
     const importers = IMPORTERS.map(({ name }) => name);
-    if (!RECIPES.includes(recipe) || !importers.includes(importer)) {
-      const known = `this release has the recipes ${RECIPES.join(", ")} and the importers ${importers.join(", ")}`;
+    if (!RECIPES.has(recipe) || !importers.includes(importer)) {
+      const known = `this release has the recipes ${[...RECIPES.keys()].join(", ")} and the importers ${importers.join(", ")}`;
       throw new TallystickError("newer-format", `the model needs recipe ${recipe} and importer ${importer}; ${known}`);
     }
     if (repository === null || commit === null || !isRepository(repository) || !isCommit(commit)) {

@@ -31,7 +31,7 @@ export async function readConversation(checkpoint: Checkpoint, config: Settings)
   const generation = await optional("generation_config.json");
   return {
     tokenizer,
-    template: await readTemplate(checkpoint, tokenizerConfig),
+    template: await readTemplate(checkpoint, [tokenizerConfig, await optional("chat_template.json")]),
     specialTokens: specialTokens([tokenizerConfig, await optional("special_tokens_map.json")]),
     stopTokens: stopTokens([generation, { settings: config, what: describeFile(checkpoint, "config.json") }]),
     defaults: defaults(generation),
@@ -66,10 +66,9 @@ function canonicalJson(value: unknown): string {
 
 const templatesSchema = v.union([v.string(), v.array(v.object({ name: v.string(), template: v.string() }))]);
 
-async function readTemplate(checkpoint: Checkpoint, tokenizerConfig: Source): Promise<Uint8Array | null> {
+async function readTemplate(checkpoint: Checkpoint, sources: Source[]): Promise<Uint8Array | null> {
   const found =
-    (await readTextFile(checkpoint, "chat_template.jinja")) ??
-    first([tokenizerConfig], "chat_template", templatesSchema);
+    (await readTextFile(checkpoint, "chat_template.jinja")) ?? first(sources, "chat_template", templatesSchema);
   const text = Array.isArray(found) ? found.find(({ name }) => name === "default")?.template : found;
   if (!text) return null;
   // Jinja reads every kind of line end as a line feed, so this changes no prompt.

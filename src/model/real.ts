@@ -58,6 +58,11 @@ export function log(x: Real): Real {
   return doublings * LN_2 + 2n * oddSeries(divide(mantissa - UNIT, mantissa + UNIT), 1n);
 }
 
+/** The nearest double, for x > 0. */
+export function squareRoot(x: number): number {
+  return toNumber(exp(log(toReal(x)) / 2n));
+}
+
 const double = new DataView(new ArrayBuffer(8));
 
 /** 2^n, for n from -1022 to 1023. */

@@ -48,10 +48,13 @@ export class Safetensors {
   readonly #entries: Map<string, Entry>;
   readonly #unused: Set<string>;
 
-  static async open(checkpoint: Checkpoint): Promise<Safetensors> {
+  /** `rename` gives the name that a tensor goes by here, or undefined to leave it out. */
+  static async open(checkpoint: Checkpoint, rename: (name: string) => string | undefined): Promise<Safetensors> {
     const entries = new Map<string, Entry>();
     for (const [what, source] of await openShards(checkpoint)) {
-      for (const [name, entry] of await readEntries(source, what)) {
+      for (const [stored, entry] of await readEntries(source, what)) {
+        const name = rename(stored);
+        if (name === undefined) continue;
         const other = entries.get(name);
         if (other) throw new TallystickError("bad-model", `${name} is in both ${other.what} and ${what}`);
         entries.set(name, entry);

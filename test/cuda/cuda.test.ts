@@ -98,7 +98,12 @@ test.for([
   if (!emulator) skip("only the emulator can be made to fail");
   vi.stubEnv("EMULATOR_FAIL", call);
   const failure = { code: "backend-fault", message: expect.stringMatching(/^CUDA failed while/) };
-  await expect(startCuda("direct").then(selfTest)).rejects.toMatchObject(failure);
+  // The longer prompt needs more memory, so the first turn's graphs go.
+  const twoTurns = async () => {
+    const model = await loadTiny({ backend: await startCuda("direct") });
+    for (const prompt of [[1], [1, 2]]) await turnOn(model, { prompt, max_tokens: 1 });
+  };
+  await expect(twoTurns()).rejects.toMatchObject(failure);
 });
 
 test("graphs give way if they cannot be built", async ({ skip }) => {

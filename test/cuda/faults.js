@@ -9,7 +9,7 @@ const DIFFERS = /cuda-emulator .*: (digits|exponents)\[\d+\] is/;
 const FAULTS = [
   {
     name: "a wrong shuffle lane",
-    edit: ["cuda/ops/team.cuh", "kAllLanes, value, distance)", "kAllLanes, value, distance | 1)"],
+    edit: ["cuda/ops/team.cuh", "kAllLanes, value, distance)", "kAllLanes, value, distance % 16)"],
     tests: ["vectors"],
     sign: DIFFERS,
   },
@@ -41,7 +41,7 @@ const FAULTS = [
     name: "a wrong fragment on compute capability 7.5, which the ladder must route around",
     edit: ["cuda/ops/products.cuh", "panel.z, last", "panel.z, first"],
     tests: ["cuda.test", "-t", "has to give way"],
-    sign: /in place of tensor-core linear[^]*in place of tensor-core attention/,
+    sign: /in place of tensor-core linear.*in place of tensor-core attention/s,
   },
 ];
 

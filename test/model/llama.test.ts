@@ -111,7 +111,7 @@ test.each<[object, ErrorCode, string]>([
   [{ quantization_config: { quant_method: "gptq" } }, "unsupported", "quantization_config"],
   [{ hidden_act: "gelu" }, "unsupported", 'hidden_act "gelu"'],
   [{ rope_scaling: { type: "dynamic", factor: 2 } }, "unsupported", 'rope_type "dynamic"'],
-  [{ rope_scaling: null, rope_parameters: { rope_type: "yarn" } }, "unsupported", 'rope_type "yarn"'],
+  [{ rope_scaling: null, rope_parameters: { rope_type: "longrope" } }, "unsupported", 'rope_type "longrope"'],
   [{ partial_rotary_factor: 0.5 }, "unsupported", "partial_rotary_factor"],
   [{ rope_scaling: { rope_type: "llama3", factor: 8 } }, "bad-model", "low_freq_factor"],
   [{ rope_theta: 0 }, "bad-model", "rope_theta"],

@@ -1,7 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { columnSizes, importanceOf } from "../../src/model/columns.ts";
-import { groupOf, quantise } from "../../src/model/q8.ts";
+import { columnSizes, importanceOf } from "../../src/model/recipes/columns.ts";
+import { EIGHT_BITS } from "../../src/model/recipes/q8.ts";
+import { quantise } from "../../src/model/recipes/rows.ts";
+
+const groupOf = (width: number) => EIGHT_BITS.coding(width).group;
 
 interface Row {
   exponent: number;
@@ -12,7 +15,12 @@ interface Row {
 
 function quantised(rows: number[][], factor = 1, importance = rows[0].map(() => 1)) {
   const width = rows[0].length;
-  const { bytes, exponent } = quantise(Float32Array.from(rows.flat()), Float64Array.from(importance), factor);
+  const { bytes, exponent } = quantise(
+    EIGHT_BITS,
+    Float32Array.from(rows.flat()),
+    Float64Array.from(importance),
+    factor,
+  );
   const [view, size] = [new DataView(bytes.buffer), bytes.length / rows.length];
   const decode = (_: unknown, row: number): Row => {
     const scale = (column: number) => view.getInt16(row * size + 2 + 2 * Math.floor(column / groupOf(width)), true);

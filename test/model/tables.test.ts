@@ -14,7 +14,8 @@ import {
   toReal,
   UNIT,
 } from "../../src/model/real.ts";
-import { ropeFrequencies, scoreFactor, sigmoidCurve } from "../../src/model/tables.ts";
+import { readRope } from "../../src/model/rope.ts";
+import { CURVES, scoreFactor } from "../../src/model/tables.ts";
 import { llama3Radians } from "./float-llama.ts";
 
 // The long integers here come from Python's decimal module, at 90 digits.
@@ -55,9 +56,13 @@ test.each([
   expect(narrowReals(numbers, 8)).toEqual({ digits: Int32Array.from(digits), exponent });
 });
 
-test("the curve is the sigmoid, correctly rounded", () => {
-  const exact = Array.from({ length: 2049 }, (_, k) => 2 ** 24 / (1 + Math.exp((1024 - k) / 64)));
-  expect([...sigmoidCurve()]).toEqual(exact.map(Math.round));
+test.each([
+  ["sigmoid", (x) => 1 / (1 + Math.exp(-x))],
+  ["gelu", (x) => (1 + Math.tanh(Math.sqrt(2 / Math.PI) * (x + 0.044715 * x ** 3))) / 2],
+  ["tanh", Math.tanh],
+])("the curve %s is correctly rounded", (name, real) => {
+  const exact = Array.from({ length: 2049 }, (_, k) => 2 ** 24 * real((k - 1024) / 64));
+  expect([...CURVES[name]()]).toEqual(exact.map(Math.round));
 });
 
 test("the score factor is log2(e) over the root of the head's width", () => {
@@ -66,7 +71,7 @@ test("the score factor is log2(e) over the root of the head's width", () => {
 });
 
 test("frequencies are right to all 64 bits", () => {
-  const frequencies = ropeFrequencies({ rope_theta: 100_000 }, 64, "config");
+  const { frequencies } = readRope({ rope_theta: 100_000 }, 64, 1, "config");
   expect([frequencies[0], frequencies[1], frequencies[31]]).toEqual([
     2935890503282001226n,
     2048754186989806250n,
@@ -76,7 +81,7 @@ test("frequencies are right to all 64 bits", () => {
 
 test("Llama 3's scaling keeps, blends and slows frequencies as its reference does", () => {
   const scaling = { factor: 32, low_freq_factor: 1, high_freq_factor: 4, original_max_position_embeddings: 8192 };
-  const frequencies = ropeFrequencies({ rope_type: "llama3", rope_theta: 500_000, ...scaling }, 128, "config");
+  const { frequencies } = readRope({ rope_type: "llama3", rope_theta: 500_000, ...scaling }, 128, 1, "config");
   for (const [index, radians] of llama3Radians(128, 500_000, 32, 8192).entries()) {
     expect(((Number(frequencies[index]) / 2 ** 64) * 2 * Math.PI) / radians).toBeCloseTo(1, 10);
   }
@@ -84,7 +89,7 @@ test("Llama 3's scaling keeps, blends and slows frequencies as its reference doe
 
 test("conversion uses nothing that differs between engines, and nothing of Node's", () => {
   const folder = new URL("../../src/model/", import.meta.url);
-  for (const name of readdirSync(folder)) {
+  for (const name of readdirSync(folder, { recursive: true }).filter((name) => name.endsWith(".ts"))) {
     const code = readFileSync(new URL(name, folder), "utf8").replace(/\/\/.*|\/\*[\s\S]*?\*\//g, "");
     expect(code, name).not.toMatch(/Math\.(?!(abs|ceil|floor|max|min|round)\b)|(?<!\b2) \*\* |"node:|[lL]ocale/);
   }

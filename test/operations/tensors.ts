@@ -1,6 +1,6 @@
 // Tensors, from the ordinary to the worst that a model file may hold.
 import { bytesOf } from "../../src/contract/digest.ts";
-import { CURVE_POINTS, type Matrix, rowBytes } from "../../src/contract/tensor.ts";
+import { CURVE_POINTS, codeBytes, type Matrix, rowBytes } from "../../src/contract/tensor.ts";
 import type { StoredTensor } from "../oracle/tensors.ts";
 import type { Value } from "../oracle/values.ts";
 import { type Random, times } from "./random.ts";
@@ -8,7 +8,7 @@ import { extremeExponent } from "./values.ts";
 
 export const GROUPS = [32, 64, 128] as const;
 
-type MatrixShape = Pick<Matrix, "name" | "rows" | "width" | "group">;
+type MatrixShape = Pick<Matrix, "name" | "rows" | "width" | "group" | "levels">;
 
 interface RowRecipe {
   exponent: number;
@@ -23,7 +23,7 @@ export function matrix(shape: MatrixShape, exponent: number, recipe: (row: numbe
     const { exponent, scale, code } = recipe(row);
     const record = bytes.subarray(row * rowBytes(shape));
     record.set(bytesOf(Int16Array.from([exponent, ...times(groups, scale)])));
-    record.set(times(shape.width, code), 2 + 2 * groups);
+    record.set(times(codeBytes(shape), code), 2 + 2 * groups);
   }
   return { tensor: { type: "matrix", ...shape, exponent }, bytes };
 }
@@ -37,9 +37,14 @@ function numbers(random: Random, size: number): () => number {
   return random.pick([any, any, any, ends, sparse, () => lowest, () => -lowest - 1, () => random.between(-1, 1)]);
 }
 
+/** Often with 4-bit indices. Then `code` gives a byte of two. */
+function anyCoding(random: Random, shape: MatrixShape): MatrixShape {
+  return random.chance(0.4) ? { ...shape, levels: times(16, numbers(random, 8)) } : shape;
+}
+
 export function anyMatrix(random: Random, shape: MatrixShape): StoredTensor {
   const exponent = random.chance(0.7) ? random.between(-30, 10) : extremeExponent(random);
-  return matrix(shape, exponent, () => {
+  return matrix(anyCoding(random, shape), exponent, () => {
     const edge = random.pick([-1, 0, 1, 2, 31, 32, 33, 61, 62, 63, 64, 256, exponent + 32768, exponent - 32767]);
     const shift = random.pick([edge, random.between(0, 48), random.between(6, 16), random.between(6, 16)]);
     return { exponent: exponent - shift, scale: numbers(random, 16), code: numbers(random, 8) };
@@ -49,7 +54,7 @@ export function anyMatrix(random: Random, shape: MatrixShape): StoredTensor {
 /** Roughly keeps its input's magnitude, so that a chain of steps stays in its interesting range. */
 export function ordinaryMatrix(random: Random, shape: MatrixShape): StoredTensor {
   const exponent = -9 - Math.round(Math.log2(shape.width) / 2);
-  return matrix(shape, exponent, () => ({
+  return matrix(anyCoding(random, shape), exponent, () => ({
     exponent: exponent - random.between(10, 13),
     scale: () => random.between(-32768, 32767),
     code: () => random.between(-128, 127),

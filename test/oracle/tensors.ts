@@ -24,12 +24,17 @@ function viewOf(bytes: Uint8Array, length: number): DataView {
 }
 
 export function readMatrix(matrix: TensorOf<"matrix">, bytes: Uint8Array): Matrix {
-  const { rows, width, group, exponent } = matrix;
+  const { rows, width, group, exponent, levels } = matrix;
   const codesAt = 2 + 2 * Math.ceil(width / group);
-  const view = viewOf(bytes, rows * (codesAt + width));
+  const size = codesAt + (levels ? Math.ceil(width / 2) : width);
+  const view = viewOf(bytes, rows * size);
+  const codeAt = (start: number, c: number): number =>
+    levels
+      ? levels[Math.floor(view.getUint8(start + Math.floor(c / 2)) / 16 ** (c % 2)) % 16]
+      : view.getInt8(start + c);
   const read = (r: number): MatrixRow => {
-    const record = r * (codesAt + width);
-    const codes = Array.from({ length: width }, (_, c) => BigInt(view.getInt8(record + codesAt + c)));
+    const record = r * size;
+    const codes = Array.from({ length: width }, (_, c) => BigInt(codeAt(record + codesAt, c)));
     const weights = codes.map((code, c) => code * BigInt(view.getInt16(record + 2 + 2 * Math.floor(c / group), true)));
     for (const weight of weights) bound(abs(weight) <= 2n ** 22n, "|weight| ≤ 2^22");
     return { codes, weights, shift: Number(clamp(BigInt(exponent - view.getInt16(record, true)), 0n, 62n)) };

@@ -33,6 +33,12 @@ inline void addProducts(int64_t* totals, Vector a, Vector b) {
   store(totals + 4, _mm256_add_epi64(load(totals + 4), odd));
 }
 
+inline void lookUp(const int8_t* levels, const int8_t* bytes, int8_t* low, int8_t* high) {
+  const Vector table = _mm256_broadcastsi128_si256(loadHalf(levels)), both = load(bytes), mask = _mm256_set1_epi8(15);
+  store(low, _mm256_shuffle_epi8(table, both & mask));
+  store(high, _mm256_shuffle_epi8(table, _mm256_srli_epi16(both, 4) & mask));
+}
+
 #include "../ops/machine.h"
 
 }  // namespace tallystick::cpu::avx2

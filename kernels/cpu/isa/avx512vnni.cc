@@ -39,6 +39,13 @@ inline void addProducts(int64_t* totals, Vector a, Vector b) {
   _mm512_storeu_si512(totals + 8, _mm512_add_epi64(_mm512_loadu_si512(totals + 8), odd));
 }
 
+inline void lookUp(const int8_t* levels, const int8_t* bytes, int8_t* low, int8_t* high) {
+  const Vector table = _mm512_broadcast_i32x4(_mm_loadu_si128(reinterpret_cast<const __m128i*>(levels)));
+  const Vector both = _mm512_loadu_si512(bytes), mask = _mm512_set1_epi8(15);
+  _mm512_storeu_si512(low, _mm512_shuffle_epi8(table, both & mask));
+  _mm512_storeu_si512(high, _mm512_shuffle_epi8(table, _mm512_srli_epi16(both, 4) & mask));
+}
+
 #include "../ops/machine.h"
 
 }  // namespace tallystick::cpu::avx512vnni

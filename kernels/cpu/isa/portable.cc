@@ -27,6 +27,13 @@ inline void addProducts(int64_t* totals, Vector a, Vector b) {
   for (int i = 0; i < kLanes; i++) totals[i] += int64_t{a[i]} * b[i];
 }
 
+inline void lookUp(const int8_t* levels, const int8_t* bytes, int8_t* low, int8_t* high) {
+  for (size_t i = 0; i < sizeof(Vector); i++) {
+    low[i] = levels[bytes[i] & 15];
+    high[i] = levels[bytes[i] >> 4 & 15];
+  }
+}
+
 #include "../ops/machine.h"
 
 }  // namespace tallystick::cpu::portable

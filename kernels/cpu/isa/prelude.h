@@ -11,6 +11,7 @@
 //   loadFactors(int16)        kLanes numbers, as int32
 //   addDots(sums, a, b)       sums + the dot product of each lane's pairs
 //   addProducts(totals, a, b) totals[i] += lane laneOf(i) of a, times that of b, in 64 bits
+//   lookUp(levels, bytes, low, high)  the levels that the low and the high halves of a vector of bytes select
 //   store(int32, vector)
 #pragma once
 

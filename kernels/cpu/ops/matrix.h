@@ -10,7 +10,7 @@ class Matrix {
 
   Matrix(const TensorShape& shape, Arena& arena)
       : shape_(shape),
-        groupBytes_(kScaleBytes + kPanel * shape.group),
+        groupBytes_(kScaleBytes + kPanel * shape.codeBytes(shape.group)),
         panelBytes_(groupBytes_ * shape.groups()),
         data_(static_cast<int8_t*>(arena.take(panelBytes_ * panels()))),
         shifts_(panels() * kPanel) {}
@@ -19,7 +19,7 @@ class Matrix {
   int panels() const { return (shape_.rows + kPanel - 1) / kPanel; }
   int strips() const { return shape_.groups() * groupStrips(); }
 
-  // Lays out one panel from the records of its rows. Missing rows and columns are zeros.
+  // Lays out one panel from the records of its rows. Missing rows have no scale, and missing columns meet zeros.
   void pack(int panel, const uint8_t* records, int rows) {
     std::memset(groupAt(panel, 0), 0, panelBytes_);
     for (int row = 0; row < rows; row++, records += shape_.recordBytes()) {
@@ -27,22 +27,22 @@ class Matrix {
       std::memcpy(&exponent, records, 2);
       shifts_[panel * kPanel + row] = static_cast<uint8_t>(clamp(shape_.exponent - exponent, 0, 62));
       const uint8_t* from = records + 2 + 2 * shape_.groups();
-      for (int group = 0; group < shape_.groups(); group++, from += shape_.group) {
+      for (int group = 0; group < shape_.groups(); group++, from += shape_.codeBytes(shape_.group)) {
         std::memcpy(groupAt(panel, group) + 2 * placeOf(row), records + 2 + 2 * group, 2);
-        int8_t* to = codes(panel, group) + panelIndex(placeOf(row), 0);
-        const int columns = least(shape_.group, shape_.width - group * shape_.group);
-        UNROLL(8)
-        for (int pair = 0; pair < columns / 2; pair++) std::memcpy(to + 2 * kPanel * pair, from + 2 * pair, 2);
-        if (columns % 2 != 0) std::memcpy(to + panelIndex(0, columns - 1), from + columns - 1, 1);
+        int8_t* to = groupAt(panel, group) + kScaleBytes + panelIndex(placeOf(row), 0);
+        const int bytes = shape_.codeBytes(least(shape_.group, shape_.width - group * shape_.group));
+        shape_.hasLevels ? packIndices(from, bytes, to) : packCodes(from, bytes, to);
       }
     }
   }
 
   void embed(int row, Value y) const {
     const int panel = row / kPanel, place = placeOf(row % kPanel);
+    Expanded spare;
     for (int start = 0, group = 0; start < y.width; start += shape_.group, group++) {
+      const int8_t* all = codes(panel, group, spare);
       for (int i = 0; i < least(shape_.group, y.width - start); i++) {
-        y.digits[start + i] = codes(panel, group)[panelIndex(place, i)] * scales(panel, group)[place];
+        y.digits[start + i] = all[panelIndex(place, i)] * scales(panel, group)[place];
       }
     }
     y.exponent = narrow(y.digits, y.width, shape_.exponent - shifts_[row], 32, y.digits);
@@ -53,17 +53,19 @@ class Matrix {
   void directTotals(int panel, const int16_t* tile, Totals& totals) const {
     std::memset(totals, 0, Lists * sizeof totals[0]);
     const int strips = groupStrips();
+    Expanded spare;
     for (int group = 0, groups = shape_.groups(); group < groups; group++, tile += strips * kTileStrip) {
       const int16_t* factors = scales(panel, group);
-      multiply<Lists>(codes(panel, group), tile, strips, [&](int list, int half, Vector sums) {
+      multiply<Lists>(codes(panel, group, spare), tile, strips, [&](int list, int half, Vector sums) {
         addProducts(totals[list] + half * kLanes, sums, loadFactors(factors + half * kLanes));
       });
     }
   }
 
   void transform(int panel, Spectrum* spectra) const {
+    Expanded spare;
     for (int group = 0; group < shape_.groups(); group++) {
-      transformPanel(codes(panel, group), scales(panel, group), groupStrips(), spectra + group * groupStrips());
+      transformPanel(codes(panel, group, spare), scales(panel, group), groupStrips(), spectra + group * groupStrips());
     }
   }
 
@@ -100,7 +102,37 @@ class Matrix {
   int groupStrips() const { return shape_.group / kStrip; }
   int8_t* groupAt(int panel, int group) const { return data_ + panel * panelBytes_ + group * groupBytes_; }
   const int16_t* scales(int panel, int group) const { return reinterpret_cast<const int16_t*>(groupAt(panel, group)); }
-  int8_t* codes(int panel, int group) const { return groupAt(panel, group) + kScaleBytes; }
+
+  struct alignas(kCacheLine) Expanded {
+    int8_t codes[kPanel * 128];
+  };
+
+  static void packCodes(const uint8_t* from, int bytes, int8_t* to) {
+    UNROLL(8) for (int pair = 0; pair < bytes / 2; pair++) std::memcpy(to + 2 * kPanel * pair, from + 2 * pair, 2);
+    if (bytes % 2 != 0) std::memcpy(to + panelIndex(0, bytes - 1), from + bytes - 1, 1);
+  }
+
+  // The indices lie as codes would, but with a group's second half in the high bits of its first.
+  void packIndices(const uint8_t* from, int bytes, int8_t* to) const {
+    for (int pair = 0, half = shape_.group / 4; pair < least(half, bytes); pair++, to += 2 * kPanel) {
+      const int low = from[pair], high = pair + half < bytes ? from[pair + half] : 0;
+      to[0] = static_cast<int8_t>((low & 15) | high << 4);
+      to[1] = static_cast<int8_t>(low >> 4 | (high & 0xF0));
+    }
+  }
+
+  // Indices are expanded a group at a time, so the codes never leave the nearest cache.
+  [[gnu::always_inline]] const int8_t* codes(int panel, int group, Expanded& spare) const {
+    const int8_t* stored = groupAt(panel, group) + kScaleBytes;
+    if (!shape_.hasLevels) return stored;
+    const int half = kPanel * shape_.group / 2;
+    __builtin_prefetch(stored - kScaleBytes + kAheadBytes);
+    UNROLL(4) for (int i = 0; i < half; i += sizeof(Vector)) {
+      __builtin_prefetch(stored + i + kAheadBytes);
+      lookUp(shape_.levels, stored + i, spare.codes + i, spare.codes + half + i);
+    }
+    return spare.codes;
+  }
 
   const TensorShape shape_;
   const size_t groupBytes_, panelBytes_;

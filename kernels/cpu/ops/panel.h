@@ -8,6 +8,8 @@ constexpr int kPanel = 2 * kLanes;
 constexpr int kStrip = 32;
 constexpr int kPanelStrip = kPanel * kStrip, kTileStrip = kTile * kStrip;
 
+constexpr int kAheadBytes = 2048;  // how far ahead of a stream to prefetch
+
 constexpr int stripsOf(int width) { return (width + kStrip - 1) / kStrip; }
 
 constexpr int panelIndex(int place, int column) { return (column / 2 * kPanel + place) * 2 + column % 2; }
@@ -27,7 +29,6 @@ inline void putInTile(const int16_t* from, int strips, int16_t* tile, int list) 
 // Calls use(list, half, sums) with the 32-bit dot products of each list of the tile with each half of the panel.
 template <int Lists, class Code, class Use>
 [[gnu::always_inline]] inline void multiply(const Code* panel, const int16_t* tile, int strips, Use use) {
-  constexpr int kAheadBytes = 2048;
   Vector sums[Lists][2];
   UNROLL(16) for (int list = 0; list < Lists; list++) sums[list][0] = sums[list][1] = broadcast(0);
 

@@ -88,19 +88,21 @@ struct Tuned : Shape {
 
   // A group that is wider than a stretch is scaled in parts.
   __device__ static void multiply(const Share& share, Totals& totals) {
-    if (share.work.matrix.shape.group == kStrip) {
-      multiplyIn<kStretch>(share, totals);
+    const TensorShape& shape = share.work.matrix.shape;
+    if (shape.group == kStrip) {
+      shape.hasLevels ? multiplyIn<kStretch, true>(share, totals) : multiplyIn<kStretch, false>(share, totals);
     } else {
-      multiplyIn<1>(share, totals);
+      shape.hasLevels ? multiplyIn<1, true>(share, totals) : multiplyIn<1, false>(share, totals);
     }
     Bytes::gather(totals[0][0]);
   }
 
  private:
   // A lane's part of one stretch, which holds this many groups.
-  template <int Groups>
+  template <int Groups, bool HasLevels>
   struct Operands {
-    Fragment codes[Shape::kPanels][kStretch], inputs[Shape::kTiles][kStretch];
+    static constexpr int kStored = HasLevels ? 1 : kStretch;
+    Fragment codes[Shape::kPanels][kStored], inputs[Shape::kTiles][kStretch];
     ScalePair scales[Shape::kPanels][Groups];
   };
 
@@ -113,22 +115,23 @@ struct Tuned : Shape {
 
     __device__ explicit Sources(const Share& share) : work(share.work) {
       for (int panel = 0; panel < Shape::kPanels; panel++) {
-        codes[panel] = work.matrix.strip(share.panel(panel), 0) + laneIndex();
+        codes[panel] = work.matrix.panel(share.panel(panel)) + laneIndex();
         scales[panel] = work.matrix.group(share.panel(panel), 0) + laneIndex() / 4;
       }
       for (int tile = 0; tile < Shape::kTiles; tile++)
         inputs[tile] = static_cast<uint32_t>(share.tile(tile).own() - work.inputs.data);
     }
 
-    template <int Groups>
-    __device__ void load(int stretch, Operands<Groups>& to) const {
+    template <int Groups, bool HasLevels>
+    __device__ void load(int stretch, Operands<Groups, HasLevels>& to) const {
       const int groupShift = work.matrix.shape.group > kStretch * kStrip;
       const int fragment = stretch * kStretch * kWarp, pair = (stretch >> groupShift) * Groups * 8;
 #pragma unroll
       for (int strip = 0; strip < kStretch; strip++) {
 #pragma unroll
         for (int panel = 0; panel < Shape::kPanels; panel++) {
-          to.codes[panel][strip] = __ldg(codes[panel] + fragment + strip * kWarp);
+          if (strip < to.kStored)
+            to.codes[panel][strip] = __ldg(codes[panel] + stretch * to.kStored * kWarp + strip * kWarp);
           if (strip < Groups) to.scales[panel][strip] = (scales[panel] + pair)[strip * 8];
         }
 #pragma unroll
@@ -138,23 +141,28 @@ struct Tuned : Shape {
     }
   };
 
-  template <int Groups>
+  template <int Groups, bool HasLevels>
   __device__ static void multiplyIn(const Share& share, Totals& totals) {
     const Sources sources(share);
     const int end = share.stretches(), round = Shape::kAhead * share.step;
-    Operands<Groups> ahead[Shape::kAhead] = {};
+    Operands<Groups, HasLevels> ahead[Shape::kAhead] = {};
     for (int start = share.firstStretch - round; start < end; start += round) {
 #pragma unroll
       for (int k = 0; k < Shape::kAhead; k++) {
         const int stretch = start + k * share.step;
-        if (stretch >= 0 && stretch < end) accumulate(ahead[k], totals);
+        if (stretch >= 0 && stretch < end) accumulate(share.work.matrix.shape, ahead[k], totals);
         if (stretch + round < end) sources.load(stretch + round, ahead[k]);
       }
     }
   }
 
-  template <int Groups>
-  __device__ static void accumulate(const Operands<Groups>& from, Totals& totals) {
+  template <int Groups, bool HasLevels>
+  __device__ static void accumulate(const TensorShape& shape, const Operands<Groups, HasLevels>& from, Totals& totals) {
+    const auto codesOf = [&](int panel, int strip) {
+      const Fragment stored = from.codes[panel][strip % from.kStored];
+      if (!HasLevels) return stored;
+      return strip == 0 ? lookUp(shape, stored.x, stored.y) : lookUp(shape, stored.z, stored.w);
+    };
 #pragma unroll
     for (int item = 0; item < Shape::kPanels * Shape::kTiles * Groups; item++) {
       const int panel = item % Shape::kPanels, tile = item / Shape::kPanels % Shape::kTiles;
@@ -162,7 +170,7 @@ struct Tuned : Shape {
       int32_t high[kPlaces] = {}, low[kPlaces] = {};
 #pragma unroll
       for (int strip = group; strip < group + kStretch / Groups; strip++) {
-        const Fragment codes = from.codes[panel][strip], inputs = from.inputs[tile][strip];
+        const Fragment codes = codesOf(panel, strip), inputs = from.inputs[tile][strip];
         Bytes::template multiply<true>(high, codes, inputs.x, inputs.y);
         Bytes::template multiply<false>(low, codes, inputs.z, inputs.w);
       }

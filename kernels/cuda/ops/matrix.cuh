@@ -12,7 +12,8 @@ struct ScalePair {
   __device__ int32_t of(int half) const { return half == 0 ? static_cast<int16_t>(both) : both >> 16; }
 };
 
-// One allocation holds the codes, then the scales, then each row's shift. Padding is zero.
+// One allocation holds the codes, then the scales, then each row's shift. With 4-bit indices, a lane has one
+// fragment for a whole stretch, in which they lie in the order of the codes that they stand for.
 struct Matrix {
   TensorShape shape;
   int panels, strips, groups;
@@ -39,15 +40,21 @@ struct Matrix {
     shifts = reinterpret_cast<uint8_t*>(memory + codeBytes() + scaleBytes());
   }
 
-  __device__ Fragment* strip(int panel, int index) const {
-    return codes + (static_cast<size_t>(panel) * strips + index) * kWarp;
-  }
-  __device__ ScalePair* group(int panel, int index) const {
-    return scales + (static_cast<size_t>(panel) * groups + index) * 8;
+  __device__ Fragment* panel(int index) const { return codes + static_cast<size_t>(index) * panelFragments(); }
+  __device__ ScalePair* group(int ofPanel, int index) const {
+    return scales + (static_cast<size_t>(ofPanel) * groups + index) * 8;
   }
 
-  __device__ int8_t& code(int row, int column) const {
-    return reinterpret_cast<int8_t*>(strip(row / kPanel, column / kStrip))[byteInPanel(row % kPanel, column)];
+  // It holds this column's code, or the indices of its pair of columns, as a record does.
+  __device__ uint8_t& byte(int row, int column) const {
+    auto* bytes = reinterpret_cast<uint8_t*>(panel(row / kPanel));
+    const int strip = column / kStrip, place = byteInPanel(row % kPanel, column);
+    if (!shape.hasLevels) return bytes[strip * kPanel * kStrip + place];
+    return bytes[strip / kStretch * kPanel * kStrip + place / 16 * 16 + strip % kStretch * 8 + place % 16 / 2];
+  }
+  __device__ int32_t code(int row, int column) const {
+    const uint8_t stored = byte(row, column);
+    return shape.hasLevels ? shape.levels[stored >> 4 * (column % 2) & 15] : static_cast<int8_t>(stored);
   }
   __device__ ScalePair& scale(int row, int index) const { return group(row / kPanel, index)[row % 8]; }
   __device__ int32_t weight(int row, int column) const {
@@ -55,9 +62,23 @@ struct Matrix {
   }
 
  private:
-  size_t codeBytes() const { return static_cast<size_t>(panels) * strips * kWarp * sizeof(Fragment); }
+  HOST_DEVICE int panelFragments() const { return shape.codeBytes(strips * kWarp); }
+  size_t codeBytes() const { return static_cast<size_t>(panels) * panelFragments() * sizeof(Fragment); }
   size_t scaleBytes() const { return static_cast<size_t>(panels) * groups * 8 * sizeof(ScalePair); }
 };
+
+// The codes that sixteen indices stand for. A byte permutation picks among eight bytes, so each half of the levels is
+// tried, and an index's top bit picks between the two.
+__device__ inline Fragment lookUp(const TensorShape& shape, uint32_t first, uint32_t last) {
+  uint32_t levels[4];
+  memcpy(levels, __builtin_assume_aligned(shape.levels, 4), sizeof levels);
+  const auto four = [&](uint32_t indices) {
+    const uint32_t low = __byte_perm(levels[0], levels[1], indices & 0x7777);
+    const uint32_t high = __byte_perm(levels[2], levels[3], indices & 0x7777);
+    return __byte_perm(low, high, 0x3210 | (indices & 0x8888) >> 1);
+  };
+  return {four(first), four(first >> 16), four(last), four(last >> 16)};
+}
 
 struct PackWork {
   Matrix matrix;
@@ -76,8 +97,8 @@ __global__ void pack(const __grid_constant__ PackWork work) {
     const int16_t scale = number(1 + index);
     memcpy(reinterpret_cast<int16_t*>(&matrix.scale(row, index)) + row % kPanel / 8, &scale, sizeof scale);
   }
-  for (int column = Block::rank(); column < matrix.shape.width; column += Block::size()) {
-    matrix.code(row, column) = static_cast<int8_t>(record[2 + 2 * groups + column]);
+  for (int index = Block::rank(); index < matrix.shape.codeBytes(matrix.shape.width); index += Block::size()) {
+    matrix.byte(row, matrix.shape.hasLevels ? 2 * index : index) = record[2 + 2 * groups + index];
   }
 }
 

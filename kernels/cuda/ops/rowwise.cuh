@@ -120,6 +120,7 @@ class RowOperation {
       lists.put(row_, i, digit);
       addAtomically(step_.inputSums + i, int64_t{digit});
     };
+    for (int i = x().width + Block::rank(); i < lists.strips * kStrip; i += Block::size()) lists.put(row_, i, 0);
     return limit(narrow<Block>(x().width, Digits{x().digits}, *x().exponent, 16, put) + step_.matrix.shape.exponent);
   }
 

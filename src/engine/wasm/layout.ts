@@ -108,7 +108,9 @@ export class Layout {
 
 /** The kernels' `StoredMatrix`. */
 export function matrixWords(address: number, matrix: Omit<Matrix, "type" | "name">): number[] {
-  return [address, matrix.rows, matrix.width, matrix.group, matrix.exponent];
+  const { rows, width, group, exponent, levels } = matrix;
+  const levelWords = new Int32Array(Int8Array.from(levels ?? new Int8Array(16)).buffer);
+  return [address, rows, width, group, exponent, levels ? 4 : 8, ...levelWords];
 }
 
 function panelBytes(matrix: Matrix): number {

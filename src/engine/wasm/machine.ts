@@ -9,6 +9,9 @@ import { TaskPlanner } from "./tasks.ts";
 /** Records are packed into panels about this many bytes at a time, so that a matrix is never in memory twice. */
 const STAGING_BYTES = 2 ** 18;
 
+/** Of WebAssembly's 4 GiB, this leaves enough for KV pages and slots. */
+const RESIDENT_BYTES = 2 ** 31;
+
 /** With `scalar`, direct arithmetic uses the plain reference for `linear` and `attention` too, as the ring always does. */
 export function createWasmBackend(crews: CrewPool, arithmetic: Arithmetic, scalar = false): Backend {
   const variant = arithmetic === "direct" && !scalar ? "simd" : arithmetic;
@@ -17,6 +20,7 @@ export function createWasmBackend(crews: CrewPool, arithmetic: Arithmetic, scala
     name: "wasm",
     arithmetic,
     detail: `${variant === "simd" ? "SIMD128" : "scalar"}, ${threads}`,
+    residentBytes: RESIDENT_BYTES,
     open: async (program) => new WasmMachine(program, variant, crews),
   };
 }

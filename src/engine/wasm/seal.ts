@@ -1,4 +1,4 @@
-import { rowBytes } from "../../contract/tensor.ts";
+import { type Coding, rowBytes } from "../../contract/tensor.ts";
 import type { SealReference } from "../backend.ts";
 import { Crew } from "./crew.ts";
 import { type Heap, Space } from "./heap.ts";
@@ -20,14 +20,13 @@ export class WasmSealReference implements SealReference {
     this.#scripts = new ScriptWriter(this.#heap, 1);
   }
 
-  addColumnSums(records: Uint8Array, group: number, sums: BigInt64Array): void {
-    const shape = { width: sums.length, group: group as 32 | 64 | 128 };
-    const rows = records.length / rowBytes(shape);
+  addColumnSums(records: Uint8Array, coding: Coding, sums: BigInt64Array): void {
+    const rows = records.length / rowBytes(coding);
     if (!Number.isInteger(rows)) throw new RangeError(`${records.length} bytes are not rows of width ${sums.length}`);
     const address = this.#space.reserve(sums.byteLength + records.length);
     this.#heap.view(BigInt64Array, address, sums.length).set(sums);
     this.#heap.view(Uint8Array, address + sums.byteLength, records.length).set(records);
-    const matrix = matrixWords(address + sums.byteLength, { ...shape, rows, exponent: 0 });
+    const matrix = matrixWords(address + sums.byteLength, { ...coding, rows, exponent: 0 });
     this.#run({ kernel: "add_column_sums", items: rows, itemNs: sums.length / 64, operands: [matrix, address] });
     sums.set(this.#heap.view(BigInt64Array, address, sums.length));
   }

@@ -10,25 +10,35 @@ pub struct Matrix {
     /// 32, 64 or 128.
     pub group: usize,
     pub exponent: i32,
+    /// 8, or 4 if a record holds indices into `levels`.
+    code_bits: usize,
+    levels: Levels,
 }
+
+/// Sixteen codes, as bytes.
+pub type Levels = [u8; 16];
 
 impl Matrix {
     pub fn groups(&self) -> usize {
         self.width.div_ceil(self.group)
     }
 
+    pub fn levels(&self) -> Option<&Levels> {
+        (self.code_bits == 4).then_some(&self.levels)
+    }
+
     pub fn record_bytes(&self) -> usize {
-        2 + 2 * self.groups() + self.width
+        2 + 2 * self.groups() + (self.width * self.code_bits).div_ceil(8)
     }
 
     pub fn shift(&self, row_exponent: i16) -> i32 {
         (self.exponent - i32::from(row_exponent)).clamp(0, 62)
     }
 
-    pub fn row<'a>(&self, record: &'a [u8]) -> Row<'a> {
+    pub fn row<'a>(&'a self, record: &'a [u8]) -> Row<'a> {
         let (words, codes) = record.split_at(2 + 2 * self.groups());
         let (words, _) = words.as_chunks();
-        Row { shift: self.shift(i16::from_le_bytes(words[0])), scales: &words[1..], codes, group: self.group }
+        Row { shift: self.shift(i16::from_le_bytes(words[0])), scales: &words[1..], codes, matrix: self }
     }
 }
 
@@ -38,23 +48,33 @@ pub struct Row<'a> {
     pub shift: i32,
     scales: &'a [[u8; 2]],
     codes: &'a [u8],
-    group: usize,
+    matrix: &'a Matrix,
 }
 
 impl<'a> Row<'a> {
-    /// Each group's scale, and its codes as bytes.
+    /// Each group's scale, and the bytes that hold its codes.
     pub fn groups(self) -> impl Iterator<Item = (i16, &'a [u8])> {
-        self.scales.iter().map(|&scale| i16::from_le_bytes(scale)).zip(self.codes.chunks(self.group))
+        let bytes = self.matrix.group * self.matrix.code_bits / 8;
+        self.scales.iter().map(|&scale| i16::from_le_bytes(scale)).zip(self.codes.chunks(bytes))
     }
 
     /// Writes the row's weights to the start of `buffer`, and returns them.
     pub fn weights(self, buffer: &mut [i32]) -> &[i32] {
-        for ((scale, codes), weights) in self.groups().zip(buffer.chunks_mut(self.group)) {
-            for (y, &code) in weights.iter_mut().zip(codes) {
-                *y = weight(code, scale);
+        let buffer = &mut buffer[..self.matrix.width];
+        for ((scale, bytes), weights) in self.groups().zip(buffer.chunks_mut(self.matrix.group)) {
+            for (column, y) in weights.iter_mut().enumerate() {
+                *y = weight(code(bytes, column, self.matrix.levels()), scale);
             }
         }
-        &buffer[..self.codes.len()]
+        buffer
+    }
+}
+
+/// An even column's index is the low half of its byte.
+pub fn code(bytes: &[u8], column: usize, levels: Option<&Levels>) -> u8 {
+    match levels {
+        Some(levels) => levels[usize::from(bytes[column / 2] >> (4 * (column % 2)) & 15)],
+        None => bytes[column],
     }
 }
 

@@ -4,7 +4,7 @@ use super::operands::{Address, Slot, StoredMatrix, WIDEST_ROW, Work};
 use crate::arithmetic::{Arithmetic, Direct, N, prepare};
 use crate::operations::linear;
 use crate::ring::Ring;
-use crate::simd::{self, linear::PANEL_ROWS};
+use crate::simd::{self, linear::PANEL_ROWS, linear::Stripe};
 use core::array::from_fn;
 use core::ops::Range;
 
@@ -108,10 +108,11 @@ fn linear_scalar<A: Arithmetic>(work: &Work, stored: &StoredMatrix, inputs: &Inp
 
 #[unsafe(no_mangle)]
 extern "C" fn linear_simd(work: &Work, stored: &StoredMatrix, inputs: &Inputs, tiling: &Tiling, output: &Slot) {
-    let matrix = &stored.matrix;
+    let (matrix, buffer) = (&stored.matrix, work.scratch::<[Stripe; WIDEST_ROW / 2]>());
     tiling.each(work, [output.width, inputs.rows], |matrix_rows, rows| {
         let panel = stored.panel(matrix_rows.start);
         let shifts = simd::linear::shifts(matrix, panel);
+        let panel = simd::linear::split(matrix, panel, buffer);
         let mut totals = [[0; PANEL_ROWS]; 4];
         let mut sum = 0;
         for first in rows.clone().step_by(4) {
@@ -142,6 +143,6 @@ extern "C" fn pack(work: &Work, records: Address, first: usize, stored: &StoredM
     let bytes = stored.matrix.record_bytes();
     for item in work.items() {
         let row = first + item;
-        simd::linear::pack(records.range(item * bytes, bytes), row % PANEL_ROWS, stored.panel_mut(row));
+        simd::linear::pack(&stored.matrix, records.range(item * bytes, bytes), row % PANEL_ROWS, stored.panel_mut(row));
     }
 }

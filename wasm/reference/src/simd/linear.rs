@@ -2,8 +2,9 @@
 //!
 //! A panel is those rows' records, interleaved 16 bits at a time. So one vector holds their exponents, one their
 //! scales for a group, and one their codes for two columns. Each row has a lane to itself, so no sum crosses lanes.
+//! With 4-bit indices a vector holds four columns, and is expanded to two of codes before use.
 
-use super::{load, load_codes, load_pair, store};
+use super::{load, load_codes, load_pair, look_up, store};
 use crate::tensor::Matrix;
 use core::arch::wasm32::*;
 use core::array::from_fn;
@@ -13,7 +14,12 @@ pub const PANEL_ROWS: usize = 8;
 /// The same two bytes of each record.
 pub type Stripe = [[u8; 2]; PANEL_ROWS];
 
-pub fn pack(record: &[u8], lane: usize, panel: &mut [Stripe]) {
+/// Four indices swap their middle two in a panel, so that the low halves of the two bytes are one pair of columns.
+fn swap_middle([first, second]: [u8; 2]) -> [u8; 2] {
+    [(first & 15) | (second << 4), (first >> 4) | (second & 0xf0)]
+}
+
+pub fn pack(matrix: &Matrix, record: &[u8], lane: usize, panel: &mut [Stripe]) {
     let (words, odd) = record.as_chunks();
     for (stripe, word) in panel.iter_mut().zip(words) {
         stripe[lane] = *word;
@@ -21,14 +27,35 @@ pub fn pack(record: &[u8], lane: usize, panel: &mut [Stripe]) {
     if let [code] = *odd {
         panel[words.len()][lane] = [code, 0];
     }
+    if matrix.levels().is_some() {
+        for stripe in &mut panel[1 + matrix.groups()..] {
+            stripe[lane] = swap_middle(stripe[lane]);
+        }
+    }
 }
 
 /// Gives the record back. `buffer` has a word for each stripe.
 pub fn unpack<'a>(matrix: &Matrix, panel: &[Stripe], lane: usize, buffer: &'a mut [[u8; 2]]) -> &'a [u8] {
-    for (word, stripe) in buffer.iter_mut().zip(panel) {
-        *word = stripe[lane];
+    let indices = if matrix.levels().is_some() { 1 + matrix.groups() } else { panel.len() };
+    for (index, (word, stripe)) in buffer.iter_mut().zip(panel).enumerate() {
+        *word = if index < indices { stripe[lane] } else { swap_middle(stripe[lane]) };
     }
     &buffer.as_flattened()[..matrix.record_bytes()]
+}
+
+/// A panel's scales, and a stripe of codes for each pair of columns. Indices are expanded into `buffer`.
+pub fn split<'a>(matrix: &Matrix, panel: &'a [Stripe], buffer: &'a mut [Stripe]) -> [&'a [Stripe]; 2] {
+    let (scales, stored) = panel[1..].split_at(matrix.groups());
+    let Some(levels) = matrix.levels().map(|levels| load(levels)) else { return [scales, stored] };
+    for (indices, pairs) in stored.iter().zip(buffer.as_chunks_mut::<2>().0) {
+        for (stripe, codes) in pairs.iter_mut().zip(look_up(levels, load(indices))) {
+            store(stripe.as_flattened_mut(), codes);
+        }
+    }
+    if matrix.width % 2 == 1 {
+        buffer[matrix.width / 2].iter_mut().for_each(|pair| pair[1] = 0);
+    }
+    [scales, &buffer[..matrix.width.div_ceil(2)]]
 }
 
 pub fn shifts(matrix: &Matrix, panel: &[Stripe]) -> [i32; PANEL_ROWS] {
@@ -40,11 +67,10 @@ pub fn shifts(matrix: &Matrix, panel: &[Stripe]) -> [i32; PANEL_ROWS] {
 #[inline(never)]
 pub fn totals<const INPUTS: usize>(
     matrix: &Matrix,
-    panel: &[Stripe],
+    [scales, codes]: [&[Stripe]; 2],
     inputs: [&[[i16; 2]]; INPUTS],
     totals: &mut [[i64; PANEL_ROWS]; 4],
 ) {
-    let (scales, codes) = panel[1..].split_at(matrix.groups());
     totals[..INPUTS].fill([0; PANEL_ROWS]);
     let pairs = matrix.group / 2;
     for (group, (scales, codes)) in scales.iter().zip(codes.chunks(pairs)).enumerate() {

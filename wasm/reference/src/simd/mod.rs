@@ -31,3 +31,8 @@ fn load_pair(pair: &[i16; 2]) -> v128 {
     // SAFETY: it reads four bytes, and needs no alignment.
     unsafe { v128_load32_splat(pair.as_ptr().cast()) }
 }
+
+/// The levels that the low halves of sixteen bytes select, and those that their high halves do.
+fn look_up(levels: v128, bytes: v128) -> [v128; 2] {
+    [bytes, u16x8_shr(bytes, 4)].map(|indices| i8x16_swizzle(levels, v128_and(indices, u8x16_splat(15))))
+}

@@ -1,7 +1,7 @@
 //! The seal's column sums, which are taken over every weight whenever a model loads.
 
-use super::{load, load_codes, store};
-use crate::tensor::{Matrix, weight};
+use super::{load, load_codes, look_up, store};
+use crate::tensor::{Levels, Matrix, code, weight};
 use core::arch::wasm32::*;
 
 /// This many weights of at most 2^22 fit 32 bits.
@@ -13,7 +13,10 @@ pub fn add_column_sums(matrix: &Matrix, records: &[u8], buffer: &mut [i32], sums
         buffer.fill(0);
         for record in records.chunks_exact(matrix.record_bytes()) {
             for ((scale, codes), sums) in matrix.row(record).groups().zip(buffer.chunks_mut(matrix.group)) {
-                add_weights(scale, codes, sums);
+                match matrix.levels() {
+                    Some(levels) => add_levels(scale, codes, levels, sums),
+                    None => add_weights(scale, codes, sums),
+                }
             }
         }
         for (sum, &part) in sums.iter_mut().zip(buffer.iter()) {
@@ -34,5 +37,24 @@ fn add_weights(scale: i16, codes: &[u8], sums: &mut [i32]) {
     }
     for (&code, sum) in last_codes.iter().zip(last_sums) {
         *sum += weight(code, scale);
+    }
+}
+
+fn add_levels(scale: i16, indices: &[u8], levels: &Levels, sums: &mut [i32]) {
+    for (indices, sums) in indices.chunks(16).zip(sums.chunks_mut(32)) {
+        let mut codes = [0u8; 32];
+        if indices.len() == 16 {
+            let [even, odd] = look_up(load(levels), load(indices));
+            store(&mut codes, i8x16_shuffle::<0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23>(even, odd));
+            store(
+                &mut codes[16..],
+                i8x16_shuffle::<8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31>(even, odd),
+            );
+        } else {
+            for (column, y) in codes[..sums.len()].iter_mut().enumerate() {
+                *y = code(indices, column, Some(levels));
+            }
+        }
+        add_weights(scale, &codes[..sums.len()], sums);
     }
 }

@@ -1,4 +1,4 @@
-import type { Weights } from "./safetensors.ts";
+import type { Weights } from "../safetensors.ts";
 
 // A few channels of a trained model carry values tens to thousands of times the rest, and their weights' errors count
 // that much more. No text is needed to find them: training shrinks the columns that read such a channel.
