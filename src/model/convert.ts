@@ -4,6 +4,7 @@ import { CONTRACT_VERSION } from "../contract/limits.ts";
 import type { Constant, Step } from "../contract/plan.ts";
 import type { Tensor } from "../contract/tensor.ts";
 import { mapAhead } from "./ahead.ts";
+import { balance, multiplied, type Part } from "./balance.ts";
 import { type Blueprint, constantOf, type Draft, type MatrixKind, type Source } from "./blueprint.ts";
 import { type Checkpoint, describeFile, missingFile, readSettings } from "./checkpoint.ts";
 import { type Conversation, readConversation } from "./conversation.ts";
@@ -22,8 +23,8 @@ export interface Conversion {
   importer: string;
   blueprint: Blueprint;
   conversation: Conversation;
-  /** For each draft, its sources. */
-  parts: Part[][];
+  /** Each tensor's sources, by its name. */
+  parts: Map<string, Part[]>;
 }
 
 /** Unless an importer is named, the checkpoint's configuration picks one. */
@@ -46,7 +47,7 @@ export async function convert(
   append: (bytes: Uint8Array) => Promise<void>,
   progress?: (done: number, total: number) => void,
 ): Promise<Label> {
-  const total = parts.flat().reduce((sum, { rows, rowBytes }) => sum + rows * rowBytes, 0);
+  const total = [...parts.values()].flat().reduce((sum, { rows, rowBytes }) => sum + rows * rowBytes, 0);
   let done = 0;
   const advance = (bytes: number): void => {
     done += bytes;
@@ -56,9 +57,15 @@ export async function convert(
   const writer = await ModelWriter.start(append);
   const { plan, drafts, context } = blueprint;
   const coders = RECIPES.get(origin.recipe) as Record<MatrixKind, Coder>;
-  for (const [index, draft] of drafts.entries()) {
-    writer.endTensor(await writeTensor(writer, draft, parts[index], coders, advance));
-  }
+  const partsOf = (name: string): Part[] => parts.get(name) ?? [];
+  const multipliersOf = balance(plan, partsOf);
+  const writeDraft = async (draft: Draft): Promise<Tensor> => {
+    if (draft.kind === "table") return writer.write(draft.bytes).then(() => draft.tensor);
+    const { name, kind } = draft;
+    const job = { writer, name, parts: partsOf(name), multipliers: await multipliersOf(name), advance };
+    return kind === "vector" ? writeVector(job) : writeMatrix(job, coders[kind], kind === "embedding");
+  };
+  for (const draft of drafts) writer.endTensor(await writeDraft(draft));
   const { tokenizer, ...text } = conversation;
   await writer.write(tokenizer);
   writer.endTensor({ type: "bytes", name: "tokenizer", length: tokenizer.length });
@@ -66,10 +73,8 @@ export async function convert(
   return writer.finish(fields, { ...origin, importer });
 }
 
-type Part = Weights & { offset: number; factor: number };
-
 /** Each draft's sources, and the plan with its factors. Every tensor of the checkpoint must be accounted for. */
-async function findWeights(checkpoint: Checkpoint, blueprint: Blueprint): Promise<{ plan: Step[]; parts: Part[][] }> {
+async function findWeights(checkpoint: Checkpoint, blueprint: Blueprint): Promise<{ plan: Step[]; parts: Map<string, Part[]> }> {
   const { drafts, factors, repeats, ignored } = blueprint;
   const tensors = await Safetensors.open(checkpoint, textTensorName);
   // Of two tied tensors, a checkpoint may keep either.
@@ -80,7 +85,7 @@ async function findWeights(checkpoint: Checkpoint, blueprint: Blueprint): Promis
     offset,
     factor,
   });
-  const parts = drafts.map((draft) => (draft.kind === "table" ? [] : draft.sources.map(take)));
+  const parts = new Map(drafts.flatMap((draft) => (draft.kind === "table" ? [] : [[draft.name, draft.sources.map(take)] as const])));
   for (const [name, source] of repeats) {
     if (!tensors.has(name) || (await sameWeights(take({ ...source, name }), take(source)))) continue;
     const fault = `config.json ties ${name} to ${source.name}, but they differ; set tie_word_embeddings to false`;
@@ -104,32 +109,32 @@ async function readFactor({ name, read }: Weights, checkpoint: Checkpoint): Prom
   );
 }
 
-async function writeTensor(
-  writer: ModelWriter,
-  draft: Draft,
-  parts: Part[],
-  coders: Record<MatrixKind, Coder>,
-  advance: (bytes: number) => void,
-): Promise<Tensor> {
-  if (draft.kind === "table") {
-    await writer.write(draft.bytes);
-    return draft.tensor;
-  }
-  const { name } = draft;
-  if (draft.kind === "vector") {
-    const numbers: number[] = [];
-    for (const part of parts) {
-      for (const number of await part.read(0, 1)) numbers.push((number + part.offset) * part.factor);
-      advance(part.rowBytes);
+interface TensorJob {
+  writer: ModelWriter;
+  name: string;
+  parts: Part[];
+  multipliers?: Float64Array;
+  advance(bytes: number): void;
+}
+
+async function writeVector({ writer, name, parts, multipliers, advance }: TensorJob): Promise<Tensor> {
+  const numbers: number[] = [];
+  for (const { read, offset, factor, rowBytes } of parts) {
+    for (const [column, number] of (await read(0, 1)).entries()) {
+      numbers.push((number + offset) * factor * (multipliers?.[column] ?? 1));
     }
-    const { digits, exponent } = narrowReals(numbers, 32);
-    await writer.write(bytesOf(digits));
-    return { type: "vector", name, width: digits.length, exponent };
+    advance(rowBytes);
   }
-  const coder = coders[draft.kind];
+  const { digits, exponent } = narrowReals(numbers, 32);
+  await writer.write(bytesOf(digits));
+  return { type: "vector", name, width: digits.length, exponent };
+}
+
+async function writeMatrix(job: TensorJob, coder: Coder, isEmbedding: boolean): Promise<Tensor> {
+  const { writer, name, parts, multipliers, advance } = job;
   let exponent = -1024;
-  for (const part of parts) {
-    const importance = importanceOf(await columnSizes(part), draft.kind === "embedding");
+  for (const part of parts.map((part) => multiplied(part, multipliers))) {
+    const importance = importanceOf(await columnSizes(part), isEmbedding);
     for await (const [[, rows], numbers] of mapAhead(rowRuns(part), 2, (run) => part.read(...run))) {
       const records = quantise(coder, numbers, importance, part.factor);
       exponent = Math.max(exponent, records.exponent);
