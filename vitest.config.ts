@@ -4,7 +4,7 @@ import { defineConfig } from "vitest/config";
 const { TEST_CUDA, TEST_PRELOAD } = process.env;
 if (TEST_PRELOAD) process.env.LD_PRELOAD = TEST_PRELOAD;
 
-const CUDA_TESTS = ["cuda/*", "operations/*", "engine/engine", "engine/self-test"];
+const CUDA_TESTS = ["cuda/*", "operations/*", "engine/engine", "engine/families", "engine/self-test"];
 
 export default defineConfig({
   test: {

@@ -1,7 +1,7 @@
 // A small fixed piece of work that uses every operation, for the known-answer test.
 import { bytesOf } from "../contract/digest.ts";
 import type { Step } from "../contract/plan.ts";
-import { CURVE_POINTS, rowBytes, type Tensor } from "../contract/tensor.ts";
+import { type Coding, CURVE_POINTS, rowBytes, type Tensor } from "../contract/tensor.ts";
 
 export interface KnownWork {
   plan: Step[];
@@ -26,12 +26,12 @@ export function knownWork(): KnownWork {
     return state >> (32 - bits);
   };
 
-  const matrix = (name: string, rows: number, group: 32 | 64): KnownWork["tensors"][number] => {
-    const size = rowBytes({ width: WIDTH, group });
+  const matrix = (name: string, rows: number, coding: Omit<Coding, "width">): KnownWork["tensors"][number] => {
+    const size = rowBytes({ width: WIDTH, ...coding });
     const bytes = Uint8Array.from({ length: rows * size }, () => random(8));
     const view = new DataView(bytes.buffer);
     for (let row = 0; row < rows; row++) view.setInt16(row * size, -23 + random(2), true);
-    return { tensor: { type: "matrix", name, rows, width: WIDTH, group, exponent: -10 }, bytes };
+    return { tensor: { type: "matrix", name, rows, width: WIDTH, ...coding, exponent: -10 }, bytes };
   };
   const vector = (name: string, width: number): KnownWork["tensors"][number] => ({
     tensor: { type: "vector", name, width, exponent: -28 },
@@ -43,8 +43,9 @@ export function knownWork(): KnownWork {
   return {
     plan: knownPlan(),
     tensors: [
-      matrix("embedding", VOCABULARY, 32),
-      matrix("projection", 2 * WIDTH, 64),
+      matrix("embedding", VOCABULARY, { group: 32 }),
+      matrix("projection", 2 * WIDTH, { group: 64 }),
+      matrix("mixing", WIDTH, { group: 32, levels: Array.from({ length: 16 }, () => random(8)) }),
       vector("gain", WIDTH),
       vector("bias", WIDTH),
       { tensor: { type: "curve", name: "curve" }, bytes: bytesOf(curve) },
@@ -70,7 +71,8 @@ function knownPlan(): Step[] {
     { op: "store", ...from("cache", "turned-key", "value"), headWidth: HEAD_WIDTH },
     { op: "attention", ...from("attended", "scaled-query"), cache: "cache", window: 260 },
     { op: "constant", ...from("bias"), vector: "bias" },
-    { op: "add", ...from("sum", "attended", "bias") },
+    { op: "linear", ...from("mixed", "attended"), matrix: "mixing" },
+    { op: "add", ...from("sum", "mixed", "bias") },
     { op: "gate", ...from("gated", "sum", "query"), curve: "curve" },
     { op: "logits", ...from("capped", "gated"), cap: { curve: "curve", factor: 30 << 16 } },
     { op: "linear", ...from("unembedded", "capped"), matrix: "embedding" },

@@ -41,7 +41,9 @@ export function balance(plan: Step[], partsOf: (tensor: string) => Part[]): Mult
   return async (tensor) => {
     const entry = shifts.get(tensor);
     const found = await entry?.find();
-    return entry && found?.some(Boolean) ? Float64Array.from(found, (shift) => powerOfTwo(entry.sign * shift)) : undefined;
+    return entry && found?.some(Boolean)
+      ? Float64Array.from(found, (shift) => powerOfTwo(entry.sign * shift))
+      : undefined;
   };
 }
 

@@ -74,7 +74,10 @@ export async function convert(
 }
 
 /** Each draft's sources, and the plan with its factors. Every tensor of the checkpoint must be accounted for. */
-async function findWeights(checkpoint: Checkpoint, blueprint: Blueprint): Promise<{ plan: Step[]; parts: Map<string, Part[]> }> {
+async function findWeights(
+  checkpoint: Checkpoint,
+  blueprint: Blueprint,
+): Promise<{ plan: Step[]; parts: Map<string, Part[]> }> {
   const { drafts, factors, repeats, ignored } = blueprint;
   const tensors = await Safetensors.open(checkpoint, textTensorName);
   // Of two tied tensors, a checkpoint may keep either.
@@ -85,7 +88,9 @@ async function findWeights(checkpoint: Checkpoint, blueprint: Blueprint): Promis
     offset,
     factor,
   });
-  const parts = new Map(drafts.flatMap((draft) => (draft.kind === "table" ? [] : [[draft.name, draft.sources.map(take)] as const])));
+  const parts = new Map(
+    drafts.flatMap((draft) => (draft.kind === "table" ? [] : [[draft.name, draft.sources.map(take)] as const])),
+  );
   for (const [name, source] of repeats) {
     if (!tensors.has(name) || (await sameWeights(take({ ...source, name }), take(source)))) continue;
     const fault = `config.json ties ${name} to ${source.name}, but they differ; set tie_word_embeddings to false`;

@@ -6,7 +6,6 @@ import {
   edited,
   expectRejection,
   FILES,
-  FIXTURE_ID,
   float32,
   floatsOf,
   idOf,
@@ -27,12 +26,6 @@ const WEIGHTS = Object.fromEntries(Object.entries(TENSORS).map(([name, tensor]) 
 const RADIANS = llama3Radians(32, 500_000, 8, 128);
 const FEW = TOKENS.slice(0, 40);
 const EMBEDDING = "model.embed_tokens.weight";
-
-test.each(["config.json", "config.as-saved.json"])("the fixture matches transformers, with %s", async (file) => {
-  const files = { "config.json": FILES[file] };
-  expect(relativeError(await logitsOf(files), EXPECTED)).toBeLessThan(TOLERANCE);
-  expect(await idOf(files)).toBe(FIXTURE_ID);
-});
 
 test("each step of a layer carries that layer, in its name too", async () => {
   const { plan, context } = (await openModel(await converted())).manifest;
@@ -105,7 +98,7 @@ test("head_dim and num_key_value_heads have the defaults of transformers", async
 });
 
 test.each<[object, ErrorCode, string]>([
-  [{ model_type: "mamba" }, "unsupported", 'model_type is "mamba"; these are supported: llama'],
+  [{ model_type: "mamba" }, "unsupported", 'model_type is "mamba"; these are supported: llama, mistral'],
   [{ model_type: undefined }, "unsupported", "model_type is missing"],
   [{ architectures: ["LlamaForSequenceClassification"] }, "unsupported", "LlamaForSequenceClassification"],
   [{ quantization_config: { quant_method: "gptq" } }, "unsupported", "quantization_config"],

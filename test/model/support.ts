@@ -6,12 +6,10 @@ import { bytesToHex } from "@noble/hashes/utils.js";
 import { expect, onTestFinished } from "vitest";
 import { bytesOf } from "../../src/contract/digest.ts";
 import { type ErrorCode, TallystickError } from "../../src/contract/errors.ts";
-import { Engine } from "../../src/engine/engine.ts";
-import { Seal } from "../../src/engine/seal.ts";
-import { sealReference, wasmBackend } from "../../src/host/wasm.ts";
 import type { Checkpoint } from "../../src/model/checkpoint.ts";
 import { convert, prepareConversion } from "../../src/model/convert.ts";
 import { ModelFile, memorySource } from "../../src/model/file.ts";
+import { loadTiny } from "../support/tiny.ts";
 
 export const FIXTURE = fileURLToPath(new URL("../fixtures/llama3", import.meta.url));
 
@@ -21,15 +19,18 @@ export const FIXTURE_ID = "761ea2b05d43044d90cf5d38db2e73f32960689aa1c0fe8a49209
 /** A checkpoint's files by name. An undefined one is absent. */
 export type Files = Record<string, Uint8Array | string | undefined>;
 
-export const FILES: Record<string, Buffer> = Object.fromEntries(
-  readdirSync(FIXTURE).map((name) => [name, readFileSync(join(FIXTURE, name))]),
-);
+export function filesOf(fixture: string): Record<string, Buffer> {
+  const folder = join(FIXTURE, "..", fixture);
+  return Object.fromEntries(readdirSync(folder).map((name) => [name, readFileSync(join(folder, name))]));
+}
+
+export const FILES = filesOf("llama3");
 
 export const TOKENS: number[] = JSON.parse(`${FILES["tokens.json"]}`);
 
 /** The fixture's JSON file with some keys changed. An undefined value removes its key. */
-export function edited(file: string, changes: object): Files {
-  return { [file]: JSON.stringify({ ...JSON.parse(`${FILES[file]}`), ...changes }) };
+export function edited(file: string, changes: object, files = FILES): Files {
+  return { [file]: JSON.stringify({ ...JSON.parse(`${files[file]}`), ...changes }) };
 }
 
 /** The fixture, with these files changed. */
@@ -41,9 +42,9 @@ export function checkpointOf(changes: Files = {}): Checkpoint {
   };
 }
 
-export async function converted(changes?: Files): Promise<Buffer> {
+export async function converted(changes?: Files, recipe = "q8/1"): Promise<Buffer> {
   const chunks: Uint8Array[] = [];
-  const origin = { repository: null, commit: null, recipe: "q8/1" };
+  const origin = { repository: null, commit: null, recipe };
   await convert(await prepareConversion(checkpointOf(changes)), origin, async (bytes) => {
     chunks.push(Uint8Array.from(bytes));
   });
@@ -64,18 +65,11 @@ export async function idOf(changes?: Files): Promise<string> {
 }
 
 /** Every position's logits, as real numbers. */
-export async function logitsOf(changes?: Files, tokens = TOKENS): Promise<number[]> {
-  const file = await openModel(await converted(changes));
-  const machine = await (await wasmBackend({ arithmetic: "direct", threads: 1 })).open(file.program);
-  const seal = new Seal(file.program, await sealReference());
-  await file.read((tensor, firstRow, bytes) => {
-    machine.upload(tensor, firstRow, bytes);
-    seal.addWeights(tensor, bytes);
-  });
+export async function logitsOf(changes?: Files, tokens = TOKENS, recipe?: string): Promise<number[]> {
+  const { engine, close } = await loadTiny({ file: await openModel(await converted(changes, recipe)) });
   const rows: number[][] = [];
   const take = (logits: Int32Array): boolean => rows.push(Array.from(logits, (logit) => logit / 65536)) > 0;
-  await new Engine(file.program, machine, seal).run({ tokens, firstLogits: 0, take });
-  machine.close();
+  await engine.run({ tokens, firstLogits: 0, take }).finally(close);
   return rows.flat();
 }
 

@@ -3,10 +3,12 @@ import type { Coder } from "./rows.ts";
 /** Closer together near 0, where most weights are. A signed scale puts a group's largest weight near the first. */
 const LEVELS = [-127, -103, -83, -66, -51, -37, -24, -12, 0, 12, 25, 39, 54, 71, 90, 113];
 
+const GROUP = 32;
+
 /** Where the largest weight is tried. */
 const TOPS = [-127, -123, -131, -119, -135, -115, -139, -110, -145, 113, 119];
 
-export const FOUR_BITS: Coder = { coding: (width) => ({ width, group: 32, levels: LEVELS }), bestStep, encode };
+export const FOUR_BITS: Coder = { coding: (width) => ({ width, group: GROUP, levels: LEVELS }), bestStep, encode };
 
 /** Midpoints of levels are multiples of a half, so the floor of twice a number finds its nearest level. */
 const REACH = 512;
@@ -15,6 +17,8 @@ const INDICES = Uint8Array.from({ length: 2 * REACH }, (_, place) =>
 );
 const NEAREST = Float64Array.from(INDICES, (index) => LEVELS[index]);
 
+const emphasis = new Float64Array(GROUP);
+
 /** Each try picks the levels, and least squares then gives the step for them. */
 function bestStep(weights: Float32Array, importance: Float64Array, start: number, end: number): number {
   let largest = 0;
@@ -22,6 +26,10 @@ function bestStep(weights: Float32Array, importance: Float64Array, start: number
     if (Math.abs(weights[column]) > Math.abs(largest)) largest = weights[column];
   }
   if (largest === 0) return 0;
+  // Plain least squares shrinks the large weights, which the model feels more than the error says.
+  for (let column = start; column < end; column++) {
+    emphasis[column - start] = importance[column] * (1 + 3 * Math.abs(weights[column] / largest));
+  }
   let [best, mostExplained] = [0, 0];
   for (const top of TOPS) {
     const twice = (2 * top) / largest;
@@ -29,7 +37,7 @@ function bestStep(weights: Float32Array, importance: Float64Array, start: number
     let squares = 0;
     for (let column = start; column < end; column++) {
       const level = NEAREST[(weights[column] * twice + REACH) | 0];
-      const weighted = level * importance[column];
+      const weighted = level * emphasis[column - start];
       products += weighted * weights[column];
       squares += weighted * level;
     }
