@@ -45,7 +45,7 @@ const program = new Command("tallystick")
   .addOption(choice("--backend <name>", "where to compute", ["auto", "cuda", "cpu", "wasm"]))
   .addOption(choice("--arithmetic <name>", "how to take inner products", ["direct", "ring"]))
   .option("--threads <n>", "threads to compute with (default: one a core, up to 16)", wholeNumber(1, MOST_THREADS))
-  .option("--recipe <name>", "how to convert a checkpoint", "q8");
+  .option("--recipe <name>", "how to convert a checkpoint: q8, or q4 for 4-bit weights", "q8");
 
 program
   .command("run")
@@ -107,6 +107,19 @@ program
   .argument("<model>", "a hub name (owner/name[@revision]) or a checkpoint folder")
   .option("--out <file>", "write the model here, not into the store")
   .action(lazily(async () => (await import("./convert.ts")).convert));
+
+const models = program.command("models").description("the converted models that are stored here");
+
+models
+  .command("list")
+  .description("show each one's id, size and origin")
+  .action(lazily(async () => (await import("./models.ts")).listModels));
+
+models
+  .command("remove")
+  .description("delete a model")
+  .argument("<model>", "its id, or the first 8 digits or more; or a hub name, for all that came from it")
+  .action(lazily(async () => (await import("./models.ts")).removeModels));
 
 program
   .command("keys")

@@ -118,19 +118,31 @@ function removeTemporaries(): void {
   for (const path of temporaries) rmSync(path, EVERYTHING);
 }
 
-/** A name that no other process picks. It holds our host and process id, which tell later whether we still run. */
-export function temporaryPath(folder: string): string {
-  return join(folder, `.tallystick-${HOST}-${process.pid}-${randomBytes(6).toString("hex")}.tmp`);
+/** A tag that no other process picks. It holds our host and process id, which tell later whether we still run. */
+export function ownerTag(): string {
+  return `${HOST}-${process.pid}-${randomBytes(6).toString("hex")}`;
 }
 
-/** Removes what killed processes left in `folder`. Another host's process ids mean nothing here, so age decides. */
+export function isAbandoned(tag: string): boolean {
+  const [host, pid] = tag.split("-");
+  return host === HOST && !isRunning(Number(pid));
+}
+
+/** Another host's process ids mean nothing here, so age decides. */
+export async function isStale(path: string): Promise<boolean> {
+  return Date.now() - ((await statOf(path))?.mtimeMs ?? 0) > ABANDONED_MS;
+}
+
+export function temporaryPath(folder: string): string {
+  return join(folder, `.tallystick-${ownerTag()}.tmp`);
+}
+
+/** Removes what killed processes left in `folder`. */
 export async function removeAbandoned(folder: string): Promise<void> {
   for (const name of await readdir(folder).catch(() => [])) {
-    const [, host, pid] = /^\.tallystick-([0-9a-f]{8})-(\d+)-[0-9a-f]{12}\.tmp$/.exec(name) ?? [];
-    if (!host) continue;
+    const tag = /^\.tallystick-([0-9a-f]{8}-\d+-[0-9a-f]{12})\.tmp$/.exec(name)?.[1];
     const path = join(folder, name);
-    const ageMs = Date.now() - ((await statOf(path))?.mtimeMs ?? 0);
-    if (ageMs > ABANDONED_MS || (host === HOST && !isRunning(Number(pid)))) await rm(path, EVERYTHING).catch(() => {});
+    if (tag && (isAbandoned(tag) || (await isStale(path)))) await rm(path, EVERYTHING).catch(() => {});
   }
 }
 

@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { mkdir, readdir, readFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { equalBytes } from "@noble/curves/utils.js";
 import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
@@ -9,21 +9,13 @@ import { IMPORTERS } from "../model/families/index.ts";
 import { ModelFile, readLabel } from "../model/file.ts";
 import type { Origin } from "../model/manifest.ts";
 import { RECIPES, recipeNamed } from "../model/recipes/index.ts";
-import {
-  type Append,
-  checkTarget,
-  fileSource,
-  removeAbandoned,
-  statOf,
-  withTemporary,
-  writeAtomically,
-  writing,
-} from "./files.ts";
+import { type Append, checkTarget, fileSource, removeAbandoned, statOf, writeAtomically, writing } from "./files.ts";
 import { checkpointFiles, folderCheckpoint, folderState } from "./folder.ts";
-import { Hub, type HubOptions, isCommit, isRepository, type Progress, parseHubName, unavailable } from "./hub.ts";
+import { unavailable } from "./hub/client.ts";
+import { Downloads } from "./hub/downloads.ts";
+import { Hub, type HubOptions } from "./hub/hub.ts";
+import { isCommit, isRepository, parseHubName } from "./hub/names.ts";
 import { openText } from "./text.ts";
-
-export type { Progress };
 
 export const DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct@a10cc1512eabd3dde888204e902eca88bddb4951";
 
@@ -82,8 +74,39 @@ export class ModelStore {
   }
 
   async find(id: Uint8Array): Promise<StoredModel | undefined> {
-    const found = (await this.#list()).filter((model) => equalBytes(model.id, id));
+    const found = (await this.list()).filter((model) => equalBytes(model.id, id));
     return found.find(({ confirmed }) => confirmed) ?? found[0];
+  }
+
+  /** A file that cannot be opened is left out. */
+  async list(): Promise<StoredModel[]> {
+    const names = (await readdir(this.#folder).catch(() => [])).filter((name) => name.endsWith(EXTENSION));
+    const models: StoredModel[] = [];
+    for (const name of names.sort()) {
+      const model = await this.#open(join(this.#folder, name)).catch(() => undefined);
+      if (model) models.push(model);
+    }
+    return models;
+  }
+
+  /** `name` is the start of one id, or a hub name, which without a commit means every commit and recipe. */
+  async remove(name: string): Promise<StoredModel[]> {
+    const isId = /^[0-9a-f]{8,64}$/i.test(name);
+    const matches = ({ id, origin: { repository, commit } }: StoredModel): boolean =>
+      isId
+        ? bytesToHex(id).startsWith(name.toLowerCase())
+        : repository !== null && [repository, `${repository}@${commit}`].includes(name);
+    const models = (await this.list()).filter(matches);
+    if (models.length === 0)
+      throw new TallystickError(
+        "bad-input",
+        `no stored model is "${name}"; give an id or a name from "tallystick models list"`,
+      );
+    if (isId && models.some(({ id }) => !equalBytes(id, models[0].id))) {
+      throw new TallystickError("bad-input", `the ids of several models start with ${name}; give more digits`);
+    }
+    for (const { path } of models) await writing(path, rm(path));
+    return models;
   }
 
   async converted(origin: Origin): Promise<StoredModel | undefined> {
@@ -115,8 +138,13 @@ export class ModelStore {
     const name = parseHubName(model);
     const absent = `there is no file or folder "${model}"`;
     if (!name) throw new TallystickError("bad-input", `${absent}, and it is not a hub name (owner/name[@revision])`);
-    return this.#fromHub(name.repository, name.revision, order).catch((error) => {
-      if (error.code !== "model-unavailable" || model.includes("@")) throw error;
+    return this.#fromHub(name.repository, name.revision, order).catch(async (error) => {
+      if (error.code !== "model-unavailable") throw error;
+      const snapshot = await this.#hub.snapshotOf(name.repository, name.revision);
+      // Without the hub's list of files, nothing shows that the cache has all of them. So it counts as any folder.
+      if (snapshot && this.#hub.offline) return this.#fromFolder(snapshot, order);
+      if (snapshot) throw new TallystickError(error.code, `${error.message}; --offline uses the copy in ${snapshot}`);
+      if (model.includes("@")) throw error;
       throw new TallystickError("model-unavailable", `${error.message} (and ${absent})`);
     });
   }
@@ -146,7 +174,7 @@ export class ModelStore {
     const { recipe, renew, out } = order;
     const branchPath = this.#path("branch", [repository, revision], ".commit");
     const known = await readFile(branchPath, "ascii").catch(() => "");
-    const follow = !isCommit(known) || (renew && !this.#options.offline);
+    const follow = !isCommit(known) || (renew && !this.#hub.offline);
     const commit = follow ? await this.#hub.commitOf(repository, revision) : known;
     let model: StoredModel | undefined;
     for (const { name } of IMPORTERS) {
@@ -176,12 +204,18 @@ export class ModelStore {
     const listing = await this.#hub.list(source.repository, source.commit);
     const folder = await this.#prepareFolder(out);
     this.#options.notify?.(`downloading and converting ${source.repository}@${source.commit}`);
-    return withTemporary(folder, async (downloads) => {
-      await writing(folder, mkdir(downloads));
+    const downloads = new Downloads(folder);
+    let isCutOff = false;
+    try {
       const conversion = await prepareConversion(this.#hub.checkpoint(listing, downloads), importer);
       const path = this.#hubPath({ ...source, importer: conversion.importer });
-      return this.#write(path, out, (append) => this.#convert(conversion, source, append));
-    });
+      return await this.#write(path, out, (append) => this.#convert(conversion, source, append));
+    } catch (error) {
+      isCutOff = error instanceof TallystickError && error.code === "model-unavailable";
+      throw error;
+    } finally {
+      await downloads.end(isCutOff);
+    }
   }
 
   async #convert(conversion: Conversion, origin: Omit<Origin, "importer">, append: Append): Promise<void> {
@@ -211,17 +245,6 @@ export class ModelStore {
     if (out === undefined) await writing(folder, mkdir(folder, { recursive: true, mode: 0o700 }));
     await removeAbandoned(folder);
     return folder;
-  }
-
-  async #list(): Promise<StoredModel[]> {
-    const models: StoredModel[] = [];
-    for (const name of (await readdir(this.#folder).catch(() => []))
-      .filter((name) => name.endsWith(EXTENSION))
-      .sort()) {
-      const model = await this.#open(join(this.#folder, name)).catch(() => undefined);
-      if (model) models.push(model);
-    }
-    return models;
   }
 
   async #open(path: string): Promise<StoredModel> {

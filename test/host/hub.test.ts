@@ -1,7 +1,9 @@
 import type { ServerResponse } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { Hub, type HubOptions, parseHubName } from "../../src/host/hub.ts";
+import { Downloads } from "../../src/host/hub/downloads.ts";
+import { Hub, type HubOptions } from "../../src/host/hub/hub.ts";
+import { parseHubName } from "../../src/host/hub/names.ts";
 import { expectRejection, FILES, scratchFolder } from "../model/support.ts";
 import { COMMIT, MockHub, REPOSITORY } from "./mock-hub.ts";
 
@@ -10,7 +12,7 @@ const BYTES = FILES[WEIGHTS];
 
 async function download(options: HubOptions, file = WEIGHTS): Promise<Buffer | undefined> {
   const hub = new Hub(options);
-  const source = await hub.checkpoint(await hub.list(REPOSITORY, COMMIT), scratchFolder()).open(file);
+  const source = await hub.checkpoint(await hub.list(REPOSITORY, COMMIT), new Downloads(scratchFolder())).open(file);
   return source && Buffer.from(await source.read(0, source.size));
 }
 
@@ -48,7 +50,7 @@ test("a file is fetched when first read, and only once", async () => {
   const mock = await MockHub.start();
   const reports: number[] = [];
   const hub = new Hub({ ...mock.options(), progress: (_, done, total) => reports.push(done / total) });
-  const checkpoint = hub.checkpoint(await hub.list(REPOSITORY, COMMIT), scratchFolder());
+  const checkpoint = hub.checkpoint(await hub.list(REPOSITORY, COMMIT), new Downloads(scratchFolder()));
   const sources = [await checkpoint.open(WEIGHTS), await checkpoint.open(WEIGHTS)];
   expect(mock.count("/resolve/")).toBe(0);
   await Promise.all(sources.map((source) => source?.read(0, 8)));

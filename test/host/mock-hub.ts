@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { onTestFinished } from "vitest";
-import type { HubOptions } from "../../src/host/hub.ts";
-import { FILES, type Files } from "../model/support.ts";
+import type { HubOptions } from "../../src/host/hub/hub.ts";
+import { FILES, type Files, scratchFolder } from "../model/support.ts";
 
 export const REPOSITORY = "someone/tiny";
 export const COMMIT = "c0ffee".padEnd(40, "1");
@@ -16,9 +16,10 @@ const isLarge = (name: string): boolean => name.endsWith(".safetensors");
 export class MockHub {
   readonly commits = new Map<string, Files>([[COMMIT, FILES]]);
   readonly branches = new Map([["main", COMMIT]]);
-  readonly requests: { host: "hub" | "storage"; path: string; authorization?: string }[] = [];
+  readonly requests: { host: "hub" | "storage"; path: string; authorization?: string; range?: string }[] = [];
   /** Answers in the hub's place if it returns true. */
   intercept: (path: string, response: ServerResponse) => boolean = () => false;
+  readonly cacheHome = scratchFolder();
   endpoint = "";
   #storage = "";
 
@@ -30,7 +31,7 @@ export class MockHub {
   }
 
   options(environment: NodeJS.ProcessEnv = {}): HubOptions {
-    return { environment: { HF_ENDPOINT: this.endpoint, ...environment }, retryMs: 1 };
+    return { environment: { HF_ENDPOINT: this.endpoint, HF_HOME: this.cacheHome, ...environment }, retryMs: 1 };
   }
 
   /** Spoils the first `times` requests whose path holds `part`. */
@@ -48,7 +49,7 @@ export class MockHub {
   }
 
   #answer(host: "hub" | "storage", { url: path = "", headers }: IncomingMessage, response: ServerResponse): unknown {
-    this.requests.push({ host, path, authorization: headers.authorization });
+    this.requests.push({ host, path, authorization: headers.authorization, range: headers.range });
     if (this.intercept(path, response)) return undefined;
     const url = new URL(path, this.endpoint);
     const [owner, model, action, revision, name] = url.pathname
@@ -68,11 +69,13 @@ export class MockHub {
       return response.end(JSON.stringify(entries.slice(start, start + PAGE_FILES)));
     }
     if (host === "hub" && isLarge(name)) return response.writeHead(302, { location: this.#storage + path }).end();
-    return response.end(files[name]);
+    const [bytes, start] = [Buffer.from(files[name]), Number(/\d+/.exec(headers.range ?? "0"))];
+    if (start > 0) response.writeHead(206, { "content-range": `bytes ${start}-${bytes.length - 1}/${bytes.length}` });
+    return response.end(bytes.subarray(start));
   }
 }
 
-function listOf(files: Files): object[] {
+export function listOf(files: Files): object[] {
   return Object.entries(files).flatMap(([path, content]) => {
     if (content === undefined) return [];
     const bytes = Buffer.from(content);

@@ -224,8 +224,8 @@ describe("convert", () => {
     await expectRejection(store.convert(folder, "q8", join(folder, "model.safetensors")), "bad-input", "is the input");
     spawnSync("mkfifo", [join(folder, "pipe")]);
     await expectRejection(store.convert(folder, "q8", join(folder, "pipe")), "bad-input", "not a plain file");
-    for (const recipe of ["q4", "q8/1", ""]) {
-      await expectRejection(store.convert(REPOSITORY, recipe), "bad-input", `no recipe "${recipe}"`, "has: q8");
+    for (const recipe of ["q3", "q8/1", ""]) {
+      await expectRejection(store.convert(REPOSITORY, recipe), "bad-input", `no recipe "${recipe}"`, "has: q8, q4");
     }
     expect([hub.requests, conversions()]).toEqual([[], 0]);
   });
