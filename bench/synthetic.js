@@ -35,7 +35,9 @@ async function writeMatrix(writer, name, rows, coding) {
   const [size, groups] = [rowBytes(coding), Math.ceil(coding.width / coding.group)];
   const widthBits = Math.ceil(Math.log2(coding.width));
   const exponent = -20 - (widthBits >> 1);
-  const head = bytesOf(Int16Array.from([exponent, ...Array.from({ length: groups }, () => 12_000 + (random() % 8000))]));
+  const head = bytesOf(
+    Int16Array.from([exponent, ...Array.from({ length: groups }, () => 12_000 + (random() % 8000))]),
+  );
   const run = new Uint8Array(RUN_ROWS * size);
   for (let done = 0; done < rows; done += RUN_ROWS) {
     const count = Math.min(RUN_ROWS, rows - done);

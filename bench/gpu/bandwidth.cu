@@ -19,7 +19,8 @@ int main() {
   check(cudaMemset(memory, 0x5A, 2 * kBytes));
   const auto seconds = [&] {
     const auto start = std::chrono::steady_clock::now();
-    for (int copy = 0; copy < kCopies; copy++) check(cudaMemcpyAsync(memory + kBytes, memory, kBytes, cudaMemcpyDeviceToDevice));
+    for (int copy = 0; copy < kCopies; copy++)
+      check(cudaMemcpyAsync(memory + kBytes, memory, kBytes, cudaMemcpyDeviceToDevice));
     check(cudaDeviceSynchronize());
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   };
