@@ -8,7 +8,9 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 path, device, prompt, output, *layers = sys.argv[1:]
 with open(path) as file:
-    settings = json.load(file) | {"num_hidden_layers": int(count) for count in layers}
+    settings = json.load(file)
+if layers:
+    settings["num_hidden_layers"] = int(layers[0])
 with torch.device(device):
     model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**settings), dtype=torch.bfloat16).eval()
 
