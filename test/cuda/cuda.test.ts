@@ -3,7 +3,6 @@ import fc from "fast-check";
 import { afterEach, expect, test, vi } from "vitest";
 import { pieceDigests } from "../../src/contract/digest.ts";
 import { compile } from "../../src/contract/program.ts";
-import { rowBytes } from "../../src/contract/tensor.ts";
 import { passSelfTest, selfTest } from "../../src/engine/self-test.ts";
 import { check, VERIFIED } from "../audit/check.ts";
 import { Random, times } from "../operations/random.ts";
@@ -12,6 +11,11 @@ import { CUDA_NAME, emulator, startCuda, VARIANTS } from "../support/backends.ts
 import { hex, loadTiny, turnOn } from "../support/tiny.ts";
 
 const cuda = await startCuda("direct");
+
+function openWithSlot(width: number) {
+  const tensor = { type: "vector", name: "x", width, exponent: 0 };
+  return cuda.open(compile([step("constant", "x", [], { vector: "x" })], [tensor]));
+}
 
 afterEach(() => vi.unstubAllEnvs());
 
@@ -23,8 +27,7 @@ test("the digests of pieces are Node's, at every length of padding", async () =>
     fc.nat(),
     async ([whole, rest], rows, seed) => {
       const [width, random] = [1024 * whole + rest, new Random(seed)];
-      const tensor = { type: "vector", name: "x", width, exponent: 0 };
-      const machine = await cuda.open(compile([step("constant", "x", [], { vector: "x" })], [tensor]));
+      const machine = await openWithSlot(width);
       const digits = Int32Array.from(times(rows * width, () => random.between(1 - 2 ** 31, 2 ** 31 - 1)));
       machine.write(0, { digits, exponents: new Int32Array(rows) });
       const expected = times(rows, (row) => hex(pieceDigests(digits.subarray(row * width, (row + 1) * width))));
@@ -62,18 +65,11 @@ test.each(cuda.ladder.tunings)("every other tuned path works without %s", async 
 });
 
 test("a lack of memory names the need, and the GPU still works", async () => {
-  const tensors = times(4, (index) => ({
-    type: "matrix",
-    name: `${index}`,
-    rows: 2 ** 20,
-    width: 2 ** 17,
-    group: 64,
-    exponent: 0,
-  }));
-  const machine = await cuda.open(compile([], tensors));
-  const fill = () => tensors.map((tensor, index) => machine.upload(index, 0, new Uint8Array(rowBytes(tensor))));
-  const message = expect.stringMatching(/needs another 135169 MiB of GPU memory, and \d+ MiB are free/);
-  expect(fill).toThrow(expect.objectContaining({ code: "out-of-memory", message }));
+  const machine = await openWithSlot(2 ** 17);
+  const message = expect.stringMatching(/needs another 8388608 MiB of GPU memory, and \d+ MiB are free/);
+  const rows = new Int32Array(2 ** 24);
+  const batch = { tokens: rows, positions: rows, tables: new Int32Array(), pages: new Int32Array() };
+  await expect(machine.run(0, 1, batch)).rejects.toMatchObject({ code: "out-of-memory", message });
   machine.close();
   await selfTest(cuda);
 });
