@@ -153,7 +153,7 @@ export class ModelStore {
     const model = await this.#open(path);
     if (!renew) return model;
     await checkWhole(path);
-    return this.#copy(model, out);
+    return out === undefined && dirname(path) === this.#folder ? model : this.#copy(model, out);
   }
 
   async #fromFolder(folder: string, order: Order): Promise<StoredModel> {

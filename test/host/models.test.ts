@@ -217,6 +217,12 @@ describe("convert", () => {
     expect([readFileSync(copy.path).equals(readFileSync(path)), conversions()]).toEqual([true, 1]);
   });
 
+  test("of a stored file adds no copy", async () => {
+    const { store, stored } = await setUp();
+    const model = await store.resolve(FIXTURE, "q8");
+    expect([await store.convert(model.path, "q8"), stored().length]).toEqual([model, 1]);
+  });
+
   test("refuses a bad target or recipe before any work", async () => {
     const { hub, store, conversions } = await setUp();
     const folder = checkpointFolder();

@@ -12,6 +12,7 @@ import {
   type Files,
   float32,
   idOf,
+  idOfFile,
   numbersOf,
   openModel,
   type Stored,
@@ -79,6 +80,23 @@ describe("the id", () => {
   // of CONTRACTS.md, in numpy.
   test("of noisy weights is the one that the contract gives", async () => {
     expect(await idOf(noisy())).toBe("375586b79c46b8d1a04b1a68db1d964daf901af543699a0659a45b2a458fb0a3");
+  });
+
+  // Likewise for 4 bits and for balance: that second implementation gives this model's gains and records.
+  test("in 4 bits, of weights with some faint columns, is the one that the contract gives", async () => {
+    const faint = everyTensor((tensor) => {
+      const [, width] = tensor.shape;
+      const fade = (column: number): number => Math.fround(1 / (1 + (column % 5 === 0 ? (column % 13) ** 2 : 0)));
+      return width
+        ? float32(
+            tensor.shape,
+            numbersOf(tensor).map((number, i) => number * fade(i % width)),
+          )
+        : tensor;
+    });
+    expect(await idOfFile(await converted(faint, "q4/1"))).toBe(
+      "7c3d44c208e26a9f34be452c948c183c8746e3e18f02a1c316d0f62273a2a250",
+    );
   });
 
   test.each<[string, Files]>([
