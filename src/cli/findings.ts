@@ -2,6 +2,7 @@
 import { bytesToHex } from "@noble/hashes/utils.js";
 import { plainSettings } from "../audit/verify/inputs.ts";
 import type { Certified, Finding } from "../audit/verify/verifier.ts";
+import { stringifyJson } from "../contract/json.ts";
 import { formatKey } from "../evidence/keys.ts";
 import { Refuted } from "../evidence/refusal.ts";
 import type { Message } from "../evidence/request.ts";
@@ -101,6 +102,8 @@ function describeSampler({ maxTokens, context, seed, ...settings }: Record<strin
 function conversationOf({ prompt, system, text, transcript: { output } }: Certified): Row[] {
   const said = ({ role, content }: Message): Row => [role, content];
   const rows = system.map(({ content }): Row => ["system (operator's)", content]);
+  if (prompt.mode === "chat" && prompt.templateArguments.size > 0)
+    rows.push(["template arguments", stringifyJson(prompt.templateArguments)]);
   if (prompt.mode === "chat") rows.push(...prompt.messages.map(said));
   else if (prompt.mode === "raw")
     rows.push(["mode", "raw: the prompt may hold control tokens"], ["prompt", prompt.text]);

@@ -56,6 +56,7 @@ program
   .option("--tokens <file>", "take the prompt from a JSON array of token ids")
   .option("--raw", "skip the chat template")
   .option("--system <text>", "put this system message first")
+  .option("--template-args <json>", `variables for the chat template, such as '{"enable_thinking":false}'`)
   .option("--max-tokens <n>", "stop after this many tokens")
   .option("--temperature <t>", "0 to 100; 0 always picks the best token")
   .option("--top-k <n>", "draw from the n best tokens; 0 for all")

@@ -1,7 +1,7 @@
 // Builds, from the flags of `run`, the same request as an API client would send.
 import { utf8ToBytes } from "@noble/hashes/utils.js";
 import { checkLimit, TallystickError } from "../contract/errors.ts";
-import { type Json, JsonNumber, type JsonObject, stringifyJson } from "../contract/json.ts";
+import { type Json, JsonNumber, type JsonObject, parseJson, stringifyJson } from "../contract/json.ts";
 import { LIMITS } from "../contract/limits.ts";
 import { KNOBS, type Knob } from "../contract/sampling.ts";
 import { plainMessage, readRequest } from "../evidence/request.ts";
@@ -12,6 +12,7 @@ export interface RequestFlags extends Partial<Record<Knob | "maxTokens" | "seed"
   tokens?: string;
   raw?: boolean;
   system?: string;
+  templateArgs?: string;
   stop?: string[];
   ignoreEos?: boolean;
   nonce?: string;
@@ -29,7 +30,8 @@ export async function buildRequest(argument: string | undefined, flags: RequestF
   const settings = settingsOf(flags);
   const names = Object.fromEntries([...settings.keys()].map((key) => [key, `--${key.replaceAll("_", "-")}`]));
   // A wrong flag is reported before standard input is waited for.
-  readRequest(new Map([["prompt", " "], ...settings]), names);
+  const standIn = [plainMessage("user", "").fields];
+  readRequest(new Map([["messages", standIn], ...settings]), { ...names, chat_template_kwargs: "--template-args" });
 
   const [key, prompt, name] = await promptOf(argument, flags);
   readRequest(new Map([[key, prompt]]), { [key]: name });
@@ -53,11 +55,13 @@ function checkArguments(argument: string | undefined, flags: RequestFlags): void
     refuse("give a prompt: as an argument, on standard input, or with --messages or --tokens");
   }
   if (flags.raw && flags.messages !== undefined) refuse("--raw skips the chat template, which --messages needs");
-  if (flags.system !== undefined && (flags.raw || flags.tokens !== undefined)) {
-    refuse(`${flags.raw ? "--raw" : "--tokens"} skips the chat template, which --system needs`);
+  const forTemplate = { "--system": flags.system, "--template-args": flags.templateArgs };
+  for (const [name, text] of Object.entries(forTemplate)) {
+    if (text === undefined || !(flags.raw || flags.tokens !== undefined)) continue;
+    refuse(`${flags.raw ? "--raw" : "--tokens"} skips the chat template, which ${name} needs`);
   }
   // Node has already replaced an argument's invalid bytes, so this is the only sign of them.
-  const texts = { "the prompt": argument, "--system": flags.system, "--stop": flags.stop, "--nonce": flags.nonce };
+  const texts = { "the prompt": argument, ...forTemplate, "--stop": flags.stop, "--nonce": flags.nonce };
   for (const [name, text] of Object.entries(texts)) {
     if (!`${text}`.includes("\uFFFD")) continue;
     refuse(`${name} is not valid UTF-8, or holds U+FFFD, which only standard input and --messages can carry`);
@@ -72,6 +76,8 @@ function settingsOf(flags: RequestFlags): JsonObject {
     if (text !== undefined)
       settings.set(field, new JsonNumber(text.replace(/^(-?)(?=\.\d)/, "$10").replace(/^0+(?=\d+$)/, "")));
   }
+  if (flags.templateArgs !== undefined)
+    settings.set("chat_template_kwargs", parseJson(flags.templateArgs, "--template-args"));
   if (flags.stop) settings.set("stop", flags.stop);
   if (flags.ignoreEos) settings.set("ignore_eos", true);
   if (flags.nonce !== undefined) settings.set("nonce", flags.nonce);

@@ -49,6 +49,17 @@ test("every source of a prompt, however it was saved, gives the same turn", asyn
   for (const result of results) expect(result.json.logitsDigest).toBe(json.logitsDigest);
 });
 
+test("template arguments reach the template, and verify shows them", async () => {
+  cpSync(TINY, path("thinker"), { recursive: true });
+  write("thinker/chat_template.jinja", "a{% if enable_thinking is false %}<|end|>{% endif %}");
+  const tokensWith = async (...flags) => (await run(["x", "--json", "--model", "thinker", ...flags])).json.promptTokens;
+  expect([await tokensWith(), await tokensWith("--template-args", '{"enable_thinking":false}')]).toEqual([
+    [64],
+    [64, 257],
+  ]);
+  expect((await call(["verify", "last"])).stdout).toMatch(/template arguments +\{"enable_thinking":false\}/);
+});
+
 test("a prompt's odd characters and a wide seed are kept exactly", async () => {
   const input = "a\r\n\0e\u0301  ";
   expect((await run(["--seed", "9007199254740993", "--temperature", ".5", "--system", "S"], { input })).status).toBe(0);
@@ -87,6 +98,9 @@ describe("a wrong call exits 2, names its cause, and signs nothing", () => {
     [["a", "--max-tokens", "0"], /--max-tokens must be a whole number from 1/],
     [["a", "--stop", ""], /--stop\[0\] must be text of 1 to 1024 bytes/],
     [["a", "--threads", "0"], /--threads.*from 1 to 256/],
+    [["a", "--template-args", "[]"], /--template-args must be an object/],
+    [["a", "--template-args", "{a:1}"], /--template-args, line 1, column 2/],
+    [["a", "--raw", "--template-args", "{}"], /--raw skips the chat template, which --template-args needs/],
     [["a", "--backend", "gpu"], /--backend.*auto, cuda, cpu, wasm/],
     [["a", "--colour"], /unknown option '--colour'/],
     [["a", "--tokens", "past.json"], /one source of the prompt/],

@@ -26,7 +26,7 @@ export interface Found {
 
 export async function findModel(shelf: Shelf, { model: id, origin }: Statement): Promise<Found> {
   if (shelf.requiredId && !equalBytes(shelf.requiredId, id)) {
-    const fault = `the receipt is of model ${bytesToHex(id)}, not of ${bytesToHex(shelf.requiredId)}`;
+    const fault = `the receipt is of model ${bytesToHex(id)} (by its own word, in ${origin.recipe}), not of ${bytesToHex(shelf.requiredId)}`;
     throw new Refuted("wrong-model", "signer", fault);
   }
   const checkOrigin = (converted: Uint8Array): void => {
