@@ -15,8 +15,8 @@ const FAULTS = [
   },
   {
     name: "a missing barrier in a reduction",
-    edit: ["cuda/ops/team.cuh", "__syncthreads();\n    return value;", "return value;"],
-    tests: ["vectors", "plans"],
+    edit: ["cuda/ops/team.cuh", "__syncthreads();\n    value = ofWarps[0];", "value = ofWarps[0];"],
+    tests: ["vectors"],
     sign: DIFFERS,
   },
   {
