@@ -73,14 +73,16 @@ evidence() {
 }
 
 bench() {
-  nvcc -O2 bench/gpu/bandwidth.cu -o "$scratch/bandwidth"
-  bandwidth=0
-  [ $backend = cpu ] || bandwidth=$("$scratch/bandwidth")
-  echo "Copy bandwidth: $bandwidth GB/s"
+  nvcc -O2 -arch=sm_75 bench/gpu/bandwidth.cu -o "$scratch/bandwidth"
+  bandwidth=
+  if [ $backend = cuda ]; then
+    bandwidth=$("$scratch/bandwidth")
+    echo "Copy bandwidth: $bandwidth GB/s"
+  fi
   for job in qwen3-0.6b:q8 gemma-4-12b:q8 gemma-4-12b:q4; do
     echo "$job"
     node bench/synthetic.js "bench/shapes/${job%:*}.json" "$scratch/model" --recipe "${job#*:}" ${layers:+--layers $layers}
-    node bench/warm.js "$scratch/model" --backend $backend --prompt $prompt --output $output --bandwidth "$bandwidth"
+    node bench/warm.js "$scratch/model" --backend $backend --prompt $prompt --output $output ${bandwidth:+--bandwidth "$bandwidth"}
   done
 }
 
