@@ -101,6 +101,7 @@ test.each<[object, ErrorCode, string]>([
   [{ model_type: "mamba" }, "unsupported", 'model_type is "mamba"; these are supported: llama, mistral'],
   [{ model_type: undefined }, "unsupported", "model_type is missing"],
   [{ architectures: ["LlamaForSequenceClassification"] }, "unsupported", "LlamaForSequenceClassification"],
+  [{ architectures: ["CustomForCausalLM"] }, "unsupported", '"CustomForCausalLM", not LlamaForCausalLM'],
   [{ quantization_config: { quant_method: "gptq" } }, "unsupported", "quantization_config"],
   [{ hidden_act: "gelu" }, "unsupported", 'hidden_act "gelu"'],
   [{ rope_scaling: { type: "dynamic", factor: 2 } }, "unsupported", 'rope_type "dynamic"'],
