@@ -27,9 +27,8 @@ struct Prime {
     return (a >> 32) * ((uint64_t{1} << 32) % q) + (a & 0xFFFFFFFF);
   }
 
-  HOST_DEVICE constexpr uint32_t residue(int32_t a) const {
-    return reduceOnce(static_cast<uint32_t>(a) + q);
-  }  // for |a| < q
+  // For |a| < q.
+  HOST_DEVICE constexpr uint32_t residue(int32_t a) const { return reduceOnce(static_cast<uint32_t>(a) + q); }
   HOST_DEVICE constexpr uint32_t add(uint32_t a, uint32_t b) const { return reduceOnce(a + b); }
   HOST_DEVICE constexpr uint32_t subtract(uint32_t a, uint32_t b) const { return reduceOnce(a + q - b); }
   HOST_DEVICE constexpr uint32_t multiply(uint32_t a, uint32_t b) const { return reduce(uint64_t{a} * b); }

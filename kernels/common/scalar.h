@@ -61,6 +61,8 @@ HOST_DEVICE constexpr int bits(uint64_t a) {
 #endif
 }
 
+HOST_DEVICE constexpr int firstVisible(int position, int window) { return most(0, position - window + 1); }
+
 HOST_DEVICE constexpr int limit(int exponent) { return clamp(exponent, kLowestExponent, kHighestExponent); }
 
 template <class T>
@@ -89,6 +91,13 @@ HOST_DEVICE constexpr T roundWithin(T a, int n, int within) {
   const int left = least(-n, within);
   const T top = T{1} << (within - left);
   return clamp<T>(a, -top, top) << left;
+}
+
+// A digit of narrow(., ., n), for shift > 0. a / 2^(shift - 1) has n bits, and n < 32 if T is 32 bits wide, so adding 1
+// cannot overflow.
+template <class T>
+HOST_DEVICE constexpr T narrowRight(T a, int shift, int n) {
+  return saturate<T>(((a >> (shift - 1)) + 1) >> 1, n);
 }
 
 // narrow([a], exponent, 32) for a >= 0.

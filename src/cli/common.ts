@@ -3,7 +3,7 @@ import { loadModel, type Model } from "../audit/model.ts";
 import { decodeFile } from "../contract/decode.ts";
 import { type Json, parseJson } from "../contract/json.ts";
 import type { Arithmetic } from "../engine/backend.ts";
-import { type BackendChoice, findBackend, MODULES, startBackend } from "../host/backends.ts";
+import { type BackendChoice, checkChoice, MODULES, startBackend } from "../host/backends.ts";
 import { readText } from "../host/files.ts";
 import { defaultHome } from "../host/home.ts";
 import { DEFAULT_MODEL, ModelStore } from "../host/models.ts";
@@ -24,9 +24,8 @@ export function openStore({ offline }: CommonOptions, maxDownloadBytes?: number)
   return new ModelStore({ home: defaultHome(), offline, maxDownloadBytes, progress: showProgress, notify });
 }
 
-/** A back end that is asked for and missing is reported before any download. */
 export async function openModel(options: CommonOptions & { model?: string }): Promise<Model> {
-  if (options.backend !== "auto") await findBackend(options.backend, options);
+  await checkChoice(options.backend, options);
   const { path } = await openStore(options).resolve(options.model ?? DEFAULT_MODEL, options.recipe);
   const file = await openModelFile(path);
   return loadModel(file, await startBackend(options.backend, options, notify, file.program), MODULES);

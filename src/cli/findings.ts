@@ -102,12 +102,13 @@ function describeSampler({ maxTokens, context, seed, ...settings }: Record<strin
 function conversationOf({ prompt, system, text, transcript: { output } }: Certified): Row[] {
   const said = ({ role, content }: Message): Row => [role, content];
   const rows = system.map(({ content }): Row => ["system (operator's)", content]);
-  if (prompt.mode === "chat" && prompt.templateArguments.size > 0)
-    rows.push(["template arguments", stringifyJson(prompt.templateArguments)]);
-  if (prompt.mode === "chat") rows.push(...prompt.messages.map(said));
-  else if (prompt.mode === "raw")
-    rows.push(["mode", "raw: the prompt may hold control tokens"], ["prompt", prompt.text]);
-  else rows.push(["mode", "tokens: the prompt may hold control tokens"], ["prompt", prompt.tokens.join(" ")]);
+  if (prompt.mode === "chat") {
+    if (prompt.templateArguments.size > 0) rows.push(["template arguments", stringifyJson(prompt.templateArguments)]);
+    rows.push(...prompt.messages.map(said));
+  } else {
+    const given = prompt.mode === "raw" ? prompt.text : prompt.tokens.join(" ");
+    rows.push(["mode", `${prompt.mode}: the prompt may hold control tokens`], ["prompt", given]);
+  }
   const stop =
     output.stop === "cancelled" ? `cut short after ${output.tokens.length} tokens, cause not proved` : output.stop;
   return [...rows, ["answer", text], ["stop", stop]];

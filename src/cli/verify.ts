@@ -5,7 +5,7 @@ import type { Shelf } from "../audit/verify/models.ts";
 import { Verifier } from "../audit/verify/verifier.ts";
 import { TallystickError } from "../contract/errors.ts";
 import { findReceipts, NotEvidence } from "../evidence/containers.ts";
-import { findBackend, MODULES, startBackend, startReference } from "../host/backends.ts";
+import { checkChoice, MODULES, startBackend, startReference } from "../host/backends.ts";
 import { defaultHome } from "../host/home.ts";
 import { findInputs, type Input } from "../host/inputs.ts";
 import { readTrust, storedTrust } from "../host/keys.ts";
@@ -85,7 +85,7 @@ async function* checkAll(
 }
 
 async function openVerifier(inputs: Input[], options: VerifyOptions): Promise<Verifier> {
-  if (options.backend !== "auto") await findBackend(options.backend, options);
+  await checkChoice(options.backend, options);
   const trusted = options.trust
     ? (await Promise.all(options.trust.map(readTrust))).flat()
     : await storedTrust(defaultHome());

@@ -30,8 +30,9 @@ export function bytesOf(array: ArrayBufferView): Uint8Array {
 
 const LOGITS_PER_PIECE = 1024;
 
-export function piecesOf(vocabulary: number): number {
-  return Math.ceil(vocabulary / LOGITS_PER_PIECE);
+/** The length of what `pieceDigests` gives. */
+export function pieceDigestBytes(vocabulary: number): number {
+  return 32 * Math.ceil(vocabulary / LOGITS_PER_PIECE);
 }
 
 /** End to end. The pieces are independent, so that a GPU can hash them in parallel. */
@@ -43,8 +44,8 @@ export function pieceDigests(logits: Int32Array): Uint8Array {
   return concatBytes(...pieces);
 }
 
-/** The digest of one position's logits. */
-export function positionDigest(logits: Int32Array, pieces = pieceDigests(logits)): Uint8Array {
+/** The digest of one position's logits, from the digests of their pieces. */
+export function positionDigest(pieces: Uint8Array): Uint8Array {
   return digest("position", pieces);
 }
 

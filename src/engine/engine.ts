@@ -1,4 +1,4 @@
-import { piecesOf, positionDigest } from "../contract/digest.ts";
+import { pieceDigestBytes, pieceDigests, positionDigest } from "../contract/digest.ts";
 import type { Program } from "../contract/program.ts";
 import type { BatchLimits, Machine } from "./backend.ts";
 import { batchOf, PagePool, PageTable, type Row } from "./pages.ts";
@@ -110,14 +110,14 @@ export class Engine {
     if (wanted.length === 0) return;
     await this.#machine.run(this.#tail, this.#program.instructions.length, batchOf(wanted));
     const { digits } = this.#machine.read(this.#logitsSlot, wanted.length);
-    const pieceBytes = 32 * piecesOf(this.#vocabulary);
+    const pieceBytes = pieceDigestBytes(this.#vocabulary);
     let pieces: Uint8Array | undefined;
     for (const [index, { sequence, position }] of wanted.entries()) {
       if (sequence.ended) continue;
       const logits = digits.subarray(index * this.#vocabulary, (index + 1) * this.#vocabulary);
       const digest = (): Uint8Array => {
         pieces ??= this.#machine.digestPieces?.(this.#logitsSlot, wanted.length);
-        return positionDigest(logits, pieces?.subarray(index * pieceBytes, (index + 1) * pieceBytes));
+        return positionDigest(pieces?.subarray(index * pieceBytes, (index + 1) * pieceBytes) ?? pieceDigests(logits));
       };
       try {
         sequence.ended = !(await sequence.job.take(logits, position, digest));

@@ -4,7 +4,7 @@ import { bytesOf, pieceDigests, sha256 } from "../contract/digest.ts";
 import { TallystickError } from "../contract/errors.ts";
 import { compile, NONE } from "../contract/program.ts";
 import type { Backend, Machine, Values } from "./backend.ts";
-import { type KnownWork, knownWork } from "./known-work.ts";
+import { knownWork } from "./known-work.ts";
 import { batchOf, PagePool, PageTable } from "./pages.ts";
 
 /** The fingerprint of each step's outputs. The tests derive these from the BigInt oracle, never from a back end. */
@@ -39,7 +39,7 @@ export function fingerprint(outputs: Values[]): string {
 
 /** Runs every operation on known work, and refuses a back end that gets one wrong. */
 export async function selfTest(backend: Backend): Promise<void> {
-  const fault = await findFault(backend, knownWork());
+  const fault = await findFault(backend);
   if (fault === undefined) return;
   const which = `the ${backend.name} back end (${backend.arithmetic}, ${backend.detail})`;
   throw new TallystickError("backend-fault", `${which} failed its known-answer test at ${fault}`);
@@ -47,12 +47,13 @@ export async function selfTest(backend: Backend): Promise<void> {
 
 /** The back end, less any tuned path that fails the test. If its plain kernels fail, it is refused. */
 export async function passSelfTest(backend: Backend, notify: (message: string) => void): Promise<Backend> {
+  if (!backend.ladder) return selfTest(backend).then(() => backend);
   const faultOf = (tried: Backend): Promise<TallystickError | undefined> =>
     selfTest(tried).then(
       () => undefined,
-      (error) => (error.code === "backend-fault" && backend.ladder ? error : Promise.reject(error)),
+      (error) => (error.code === "backend-fault" ? error : Promise.reject(error)),
     );
-  if (!(await faultOf(backend)) || !backend.ladder) return backend;
+  if (!(await faultOf(backend))) return backend;
   const { tunings, withTunings } = backend.ladder;
   await selfTest(withTunings([]));
   const kept: string[] = [];
@@ -62,12 +63,14 @@ export async function passSelfTest(backend: Backend, notify: (message: string) =
     else kept.push(tuning);
   }
   // A fault can leave a GPU unusable, so the last word is a pass of what will really run.
-  await selfTest(withTunings(kept));
-  return withTunings(kept);
+  const sound = withTunings(kept);
+  await selfTest(sound);
+  return sound;
 }
 
-/** Each batch goes a step at a time, to name the operation at fault, and then whole, which a back end may fuse. */
-async function findFault(backend: Backend, { plan, tensors, tokens }: KnownWork): Promise<string | undefined> {
+/** Each batch goes whole, which a back end may fuse, and then a step at a time, to name the operation at fault. */
+async function findFault(backend: Backend): Promise<string | undefined> {
+  const { plan, tensors, tokens } = knownWork();
   const program = compile(
     plan,
     tensors.map(({ tensor }) => tensor),
@@ -79,13 +82,13 @@ async function findFault(backend: Backend, { plan, tensors, tokens }: KnownWork)
 
   const machine = await backend.open(program);
   const outputs = plan.map((): Values[] => []);
+  const last = program.instructions[plan.length - 1].output;
   const wholes: Values[] = [];
   let digestsHold = true;
   try {
     for (const [index, { bytes }] of tensors.entries()) machine.upload(index, 0, bytes);
     for (const batch of batches) {
       const count = batch.tokens.length;
-      const last = program.instructions[plan.length - 1].output;
       await machine.run(0, plan.length, batch);
       wholes.push(machine.read(last, count));
       digestsHold &&= checkDigests(machine, last, wholes[wholes.length - 1]);

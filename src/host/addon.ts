@@ -1,6 +1,6 @@
 // The C++ addon, which holds the cpu and cuda back ends.
 import { createRequire } from "node:module";
-import { piecesOf } from "../contract/digest.ts";
+import { pieceDigestBytes } from "../contract/digest.ts";
 import { type ErrorCode, messageOf, TallystickError } from "../contract/errors.ts";
 import type { Program } from "../contract/program.ts";
 import { tensorBytes } from "../contract/tensor.ts";
@@ -73,7 +73,7 @@ export class AddonMachine implements Machine {
   }
 
   #digestPieces(slot: number, rows: number): Uint8Array {
-    const digests = new Uint8Array(32 * rows * piecesOf(this.#program.slotWidths[slot]));
+    const digests = new Uint8Array(rows * pieceDigestBytes(this.#program.slotWidths[slot]));
     explained(() => this.#native.digestPieces(slot, rows, digests));
     return digests;
   }

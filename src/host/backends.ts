@@ -22,7 +22,7 @@ const MOST_DEFAULT_THREADS = 16;
 
 /** Best first. */
 const BACKENDS = {
-  cuda: (options: BackendOptions): Promise<Backend> => cudaBackend(options),
+  cuda: cudaBackend,
   cpu: (options: Required<BackendOptions>): Promise<Backend> =>
     cpuBackend({ ...options, instructionSet: process.env.TALLYSTICK_INSTRUCTION_SET || undefined }),
   wasm: wasmBackend,
@@ -36,8 +36,13 @@ function withThreads({ arithmetic, threads }: BackendOptions): Required<BackendO
 }
 
 /** Not yet tested. */
-export function findBackend(name: keyof typeof BACKENDS, options: BackendOptions): Promise<Backend> {
+function findBackend(name: keyof typeof BACKENDS, options: BackendOptions): Promise<Backend> {
   return BACKENDS[name](withThreads(options));
+}
+
+/** Lets a command report a back end that is asked for and missing, before any download. */
+export async function checkChoice(choice: BackendChoice, options: BackendOptions): Promise<void> {
+  if (choice !== "auto") await findBackend(choice, options);
 }
 
 type Notify = (message: string) => void;

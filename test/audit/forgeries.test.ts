@@ -1,6 +1,6 @@
 // Receipts that must not pass.
 import { describe, expect, test, vi } from "vitest";
-import { logitsDigest, positionDigest } from "../../src/contract/digest.ts";
+import { logitsDigest, pieceDigests, positionDigest } from "../../src/contract/digest.ts";
 import { parseJson } from "../../src/contract/json.ts";
 import { NOTHING_DECLARED } from "../../src/evidence/settings.ts";
 import { encodeSeed, saltedLogits } from "../../src/evidence/transcript.ts";
@@ -111,7 +111,7 @@ describe("prompt", () => {
 /** Gives an altered output the marks and the digest that the model truly has for it. */
 async function withOutput(tokens: number[], stop: string, from = receipt) {
   const digests = [];
-  const take = (logits) => digests.push(positionDigest(logits)) > 0;
+  const take = (logits) => digests.push(positionDigest(pieceDigests(logits))) > 0;
   await model.engine.run({ tokens: [...promptTokens, ...tokens], firstLogits: promptTokens.length - 1, take });
   digests.pop();
   return forge(from, (parts) => {

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { positionDigest } from "../../src/contract/digest.ts";
+import { pieceDigests, positionDigest } from "../../src/contract/digest.ts";
 import { PagePool, PageTable } from "../../src/engine/pages.ts";
 import { runPlan } from "../oracle/plan.ts";
 import { VARIANTS } from "../support/backends.ts";
@@ -14,7 +14,7 @@ async function digestsOf({ engine }, sequence: number[], { known = sequence.leng
   const digests: string[] = [];
   const take = (logits, position, digest) => {
     expect(position).toBe(firstLogits + digests.length);
-    digests.push(hex(positionDigest(logits)));
+    digests.push(hex(positionDigest(pieceDigests(logits))));
     expect(hex(digest())).toBe(digests.at(-1));
     if (position === growing.length - 1) growing.push(...sequence.slice(growing.length, growing.length + 1));
     return true;
@@ -29,7 +29,7 @@ test("a whole model gives the oracle's logits", async () => {
   const stored = tinyFile.manifest.tensors.map((tensor) => ({ tensor, bytes: new Uint8Array() }));
   await tinyFile.read((index, _, bytes) => (stored[index].bytes = Buffer.concat([stored[index].bytes, bytes])));
   const logits = runPlan(tinyFile.manifest.plan, stored, tokens.slice(0, 70)).at(-1);
-  expect(logits.map(({ digits }) => hex(positionDigest(Int32Array.from(digits, Number))))).toEqual(
+  expect(logits.map(({ digits }) => hex(positionDigest(pieceDigests(Int32Array.from(digits, Number)))))).toEqual(
     expected.slice(0, 70),
   );
 });

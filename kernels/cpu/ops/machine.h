@@ -58,12 +58,8 @@ class CpuMachine final : public State {
   };
 
   int rows() const { return batch_->rows(); }
-  int tiles() const { return (rows() + kTile - 1) / kTile; }
+  int tiles() const { return divideUp(rows(), kTile); }
   int tableOf(const Cache& cache, int row) const { return batch_->tables[row * program_.pools + cache.shape().pool]; }
-  int firstVisible(const Instruction& step, int row) const {
-    return most(0, batch_->positions[row] - step.argument + 1);
-  }
-
   // Does all that can fail, since the threads must not throw.
   void prepare(const Instruction& step) {
     for (const int slot : {step.first, step.second, step.output}) {
@@ -80,7 +76,7 @@ class CpuMachine final : public State {
     if (step.cache == kNone) return;
     Cache& cache = caches_[step.cache];
     for (int row = 0; row < rows(); row++) {
-      const int last = batch_->positions[row], first = step.op == Op::kStore ? last : firstVisible(step, row);
+      const int last = batch_->positions[row], first = step.op == Op::kStore ? last : firstVisible(last, step.argument);
       require(last >= 0, "a position is negative");
       for (int block = first / kBlock; block <= last / kBlock; block++) {
         cache.provide(batch_->pages.at(tableOf(cache, row) + block), arena_);
@@ -240,9 +236,12 @@ class CpuMachine final : public State {
         for (int list = 0; list < tile.count; list++) {
           const int row = (tile.start + list) / sharing, head = tile.head * sharing + (tile.start + list) % sharing;
           const Value x = slots_[step.first][row], y = slots_[step.output][row];
-          queries[list] = {x.digits + head * width, x.exponent,
-                           firstVisible(step, row), batch_->positions[row],
-                           y.digits + head * width, exponents + row * heads + head};
+          queries[list] = {x.digits + head * width,
+                           x.exponent,
+                           firstVisible(batch_->positions[row], step.argument),
+                           batch_->positions[row],
+                           y.digits + head * width,
+                           exponents + row * heads + head};
         }
         const int32_t* pages = batch_->pages.data() + tableOf(cache, tile.start / sharing);
         scratch_[thread].attention->run(cache, tile.head, pages, std::span(queries, tile.count), ring_);

@@ -16,7 +16,7 @@ class Matrix {
         shifts_(panels() * kPanel) {}
 
   const TensorShape& shape() const { return shape_; }
-  int panels() const { return (shape_.rows + kPanel - 1) / kPanel; }
+  int panels() const { return divideUp(shape_.rows, kPanel); }
   int strips() const { return shape_.groups() * groupStrips(); }
 
   // Lays out one panel from the records of its rows. Missing rows have no scale, and missing columns meet zeros.

@@ -10,7 +10,7 @@ constexpr int kPanelStrip = kPanel * kStrip, kTileStrip = kTile * kStrip;
 
 constexpr int kAheadBytes = 2048;  // how far ahead of a stream to prefetch
 
-constexpr int stripsOf(int width) { return (width + kStrip - 1) / kStrip; }
+constexpr int stripsOf(int width) { return divideUp(width, kStrip); }
 
 constexpr int panelIndex(int place, int column) { return (column / 2 * kPanel + place) * 2 + column % 2; }
 

@@ -15,8 +15,7 @@ int narrow(const In* x, int width, int exponent, int n, Out* y) {
   for (int i = 0; i < width; i++) all |= magnitude(x[i]);
   const int shift = bits(all) - (n - 1);
   if (shift > 0) {
-    // x / 2^(shift - 1) has n bits, and n < 32 if In is 32 bits wide, so adding 1 cannot overflow.
-    for (int i = 0; i < width; i++) y[i] = static_cast<Out>(saturate<In>(((x[i] >> (shift - 1)) + 1) >> 1, n));
+    for (int i = 0; i < width; i++) y[i] = static_cast<Out>(narrowRight(x[i], shift, n));
   } else {
     for (int i = 0; i < width; i++) y[i] = static_cast<Out>(static_cast<int32_t>(x[i]) << -shift);
   }

@@ -63,7 +63,7 @@ struct Cache {
 struct Visible {
   int first, last;
 
-  HOST_DEVICE static Visible from(int position, int window) { return {most(0, position - window + 1), position}; }
+  HOST_DEVICE static Visible from(int position, int window) { return {firstVisible(position, window), position}; }
   HOST_DEVICE bool meets(int start, int count) const { return first < start + count && last >= start; }
 };
 

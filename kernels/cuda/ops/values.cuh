@@ -12,8 +12,7 @@ struct Narrowing {
 
   template <class T>
   __device__ int32_t operator()(T x) const {
-    // x / 2^(shift - 1) has n bits, and n < 32 if T is 32 bits wide, so adding 1 cannot overflow.
-    if (shift > 0) return static_cast<int32_t>(saturate<T>(((x >> (shift - 1)) + 1) >> 1, n));
+    if (shift > 0) return static_cast<int32_t>(narrowRight(x, shift, n));
     return static_cast<int32_t>(x) << -shift;
   }
 };

@@ -13,7 +13,12 @@ export interface Listed {
   lfs?: { oid: string } | null;
 }
 
-export async function isWhole(path: string, { size, oid, lfs }: Listed): Promise<boolean> {
+export function contentHash({ oid, lfs }: Listed): string {
+  return lfs?.oid ?? oid;
+}
+
+export async function isWhole(path: string, file: Listed): Promise<boolean> {
+  const { size, lfs } = file;
   const status = await statOf(path);
   if (!status?.isFile() || status.size !== size) return false;
   const digest = lfs ? createHash("sha256") : createHash("sha1").update(`blob ${size}\0`);
@@ -22,7 +27,7 @@ export async function isWhole(path: string, { size, oid, lfs }: Listed): Promise
   } catch {
     return false;
   }
-  return digest.digest("hex") === (lfs?.oid ?? oid);
+  return digest.digest("hex") === contentHash(file);
 }
 
 const NAME = /^\.download-([0-9a-f]{64})(?:\.(.+))?$/;
@@ -38,9 +43,9 @@ export class Downloads {
   }
 
   /** Our path for a file, with whatever an earlier try left of it. */
-  async claim({ oid, lfs }: Listed, name: string): Promise<string> {
+  async claim(file: Listed, name: string): Promise<string> {
     // No name from the hub becomes a path.
-    const key = hash("sha256", `${lfs?.oid ?? oid} ${name}`);
+    const key = hash("sha256", `${contentHash(file)} ${name}`);
     const path = join(this.#folder, `.download-${key}.${this.#owner}`);
     this.#held.add(path);
     for (const entry of await readdir(this.#folder).catch(() => [])) {

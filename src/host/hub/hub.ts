@@ -6,7 +6,7 @@ import type { Checkpoint } from "../../model/checkpoint.ts";
 import type { ByteSource } from "../../model/file.ts";
 import { fileSource } from "../files.ts";
 import { type Answer, Client, type ClientOptions } from "./client.ts";
-import { complete, type Downloads, isWhole } from "./downloads.ts";
+import { complete, contentHash, type Downloads, isWhole } from "./downloads.ts";
 import { isCommit } from "./names.ts";
 import { HubSettings } from "./settings.ts";
 
@@ -123,7 +123,7 @@ export class Hub {
   /** A blob serves every commit that has it. Where links are not allowed, the cache has only snapshots. */
   async #findCached(repository: string, commit: string, file: RemoteFile): Promise<string | undefined> {
     const cache = this.#settings.cacheOf(repository);
-    const blob = (file.lfs ?? file).oid.replace(/[^0-9a-f]/g, "");
+    const blob = contentHash(file).replace(/[^0-9a-f]/g, "");
     for (const path of [join(cache, "blobs", blob), join(cache, "snapshots", commit, file.path)]) {
       if (await isWhole(path, file)) return path;
     }

@@ -12,7 +12,7 @@ export const flag = v.nullish(v.boolean(), false);
 export const windowSchema = v.nullish(integer(1, Number.MAX_SAFE_INTEGER), null);
 export const ropeSettings = v.nullish(v.record(v.string(), v.unknown()));
 
-export const LAYER_TYPES = ["sliding_attention", "full_attention"] as const;
+const LAYER_TYPES = ["sliding_attention", "full_attention"] as const;
 export type LayerType = (typeof LAYER_TYPES)[number];
 
 const commonEntries = {
@@ -64,7 +64,7 @@ export function layerTypes(config: Config, slides: (index: number) => boolean): 
   throw new TallystickError("bad-model", `${what}: layer_types has ${listed.length} entries for ${length} layers`);
 }
 
-export function headWidthOf({ head_dim, hidden_size, num_attention_heads, what }: Config): number {
+function headWidthOf({ head_dim, hidden_size, num_attention_heads, what }: Config): number {
   const width = head_dim ?? hidden_size / num_attention_heads;
   if (width % 2 !== 0)
     throw new TallystickError("bad-model", `${what}: head_dim is ${width}, and rope needs an even number`);
