@@ -4,12 +4,15 @@ import { defineConfig } from "vitest/config";
 const { TEST_CUDA, TEST_PRELOAD } = process.env;
 if (TEST_PRELOAD) process.env.LD_PRELOAD = TEST_PRELOAD;
 
-const CUDA_TESTS = ["cuda/*", "operations/*", "engine/engine", "engine/families", "engine/self-test"];
+// The tests in test/peers need Valkey, Go and OpenSSL.
+const { TEST_PEERS } = process.env;
+
+const CUDA_TESTS = ["cuda/*", "operations/*", "engine/engine", "engine/families", "engine/self-test", "trace/trace"];
 
 export default defineConfig({
   test: {
-    include: (TEST_CUDA ? CUDA_TESTS : ["**/*"]).map((name) => `test/${name}.test.ts`),
-    exclude: TEST_CUDA ? [] : ["test/cuda/**"],
+    include: (TEST_CUDA ? CUDA_TESTS : [TEST_PEERS ? "peers/*" : "**/*"]).map((name) => `test/${name}.test.ts`),
+    exclude: TEST_CUDA || TEST_PEERS ? [] : ["test/cuda/**", "test/peers/**"],
     setupFiles: ["test/support/seed.ts"],
     // Time limits only catch hangs: speed is for the benchmark to judge.
     testTimeout: 600_000,

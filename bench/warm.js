@@ -13,7 +13,7 @@ import { decodeStatement } from "../dist/evidence/statement.js";
 import { openTranscript } from "../dist/evidence/transcript.js";
 import { MODULES, startBackend } from "../dist/host/backends.js";
 import { openSigner } from "../dist/host/keys.js";
-import { Ledger } from "../dist/host/ledger.js";
+import { Ledgers } from "../dist/host/ledger/ledgers.js";
 import { openModelFile } from "../dist/host/shelf.js";
 
 const command = new Command("node bench/warm.js")
@@ -27,7 +27,7 @@ const options = command.opts();
 
 const home = mkdtempSync(join(tmpdir(), "tallystick-bench-"));
 process.on("exit", () => rmSync(home, { recursive: true }));
-const notary = { signer: await openSigner(home, () => {}), ledger: await Ledger.open(home) };
+const notary = { signer: await openSigner(home, "receipts", () => {}), ledger: new Ledgers(home) };
 const file = await openModelFile(command.args[0]);
 const backend = await startBackend(options.backend, { arithmetic: "direct" }, console.error, file.program);
 const model = await loadModel(file, backend, MODULES);
@@ -59,4 +59,3 @@ const shareOfBandwidth = options.bandwidth && Number(((speeds.decode * gigabytes
 const about = { backend: `${backend.name} (${backend.detail})`, recipe: model.origin.recipe, gigabytes };
 console.log(JSON.stringify({ ...about, ...speeds, shareOfBandwidth }));
 model.close();
-await notary.ledger.close();

@@ -168,8 +168,8 @@ class MachineWrapper : public Napi::ObjectWrap<MachineWrapper> {
         env, "Machine",
         {method<&MachineWrapper::upload>("upload"), method<&MachineWrapper::run>("run"),
          method<&MachineWrapper::read>("read"), method<&MachineWrapper::write>("write"),
-         method<&MachineWrapper::digestPieces>("digestPieces"), method<&MachineWrapper::takeSealSums>("takeSealSums"),
-         method<&MachineWrapper::close>("close")});
+         method<&MachineWrapper::readPage>("readPage"), method<&MachineWrapper::digestPieces>("digestPieces"),
+         method<&MachineWrapper::takeSealSums>("takeSealSums"), method<&MachineWrapper::close>("close")});
   }
 
  private:
@@ -208,6 +208,11 @@ class MachineWrapper : public Napi::ObjectWrap<MachineWrapper> {
 
   Napi::Value write(Call call) {
     idle()->write(integer(call[0]), spanOf<int32_t>(call[1]), spanOf<int32_t>(call[2]));
+    return {};
+  }
+
+  Napi::Value readPage(Call call) {
+    idle()->readPage(integer(call[0]), integer(call[1]), spanOf<int32_t>(call[2]));
     return {};
   }
 

@@ -67,6 +67,10 @@ evidence() {
     tallystick run "$(seq 80)" --model "$out/tiny.tlm" --max-tokens 80 --ignore-eos --temperature 1 --seed 1 --json \
       --backend $backend --arithmetic $arithmetic --receipt "$out/$backend-$arithmetic.receipt" > /dev/null
   done
+  tallystick trace --backend $backend --out "$out/$backend.trace"
+  tallystick cross-check "$out/$backend.trace" wasm:ring --proof "$out/$backend-suite.proof"
+  tallystick cross-check $backend:ring cpu --receipt "$out/$backend-direct.receipt" --model "$out/tiny.tlm" \
+    --proof "$out/$backend-turn.proof"
   for other in cpu wasm; do
     tallystick verify "$out/$backend"-{direct,ring}.receipt "$out/tiny.tlm" --trust "$out/$backend.pub" --backend $other > /dev/null
   done

@@ -68,6 +68,16 @@ inline void require(bool holds, const char* fault) {
   if (!holds) throw std::invalid_argument(fault);
 }
 
+// Fills in what readPage gives. `read(position, head, key, value)` writes an exponent and digits to each of the two.
+template <class Read>
+void fillPage(const CacheShape& shape, std::span<int32_t> numbers, Read read) {
+  const size_t length = 1 + shape.headWidth;
+  require(numbers.size() == 2 * length * shape.heads * kBlock, "the numbers do not have their page's length");
+  for (int item = 0; item < kBlock * shape.heads; item++) {
+    read(item / shape.heads, item % shape.heads, &numbers[2 * item * length], &numbers[(2 * item + 1) * length]);
+  }
+}
+
 class Machine {
  public:
   virtual ~Machine() = default;
@@ -75,6 +85,7 @@ class Machine {
   virtual void run(int from, int to, const Batch& batch) = 0;
   virtual void read(int slot, std::span<int32_t> digits, std::span<int32_t> exponents) = 0;
   virtual void write(int slot, std::span<const int32_t> digits, std::span<const int32_t> exponents) = 0;
+  virtual void readPage(int cache, int page, std::span<int32_t> numbers) = 0;
   virtual std::vector<SealSums> takeSealSums() = 0;
   virtual void digestPieces(int /*slot*/, int /*rows*/, std::span<uint8_t> /*digests*/) {
     require(false, "this back end leaves hashing to its caller");

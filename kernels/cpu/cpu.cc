@@ -9,6 +9,9 @@ std::unique_ptr<Machine> open(Program, Options);
 namespace avx2 {
 std::unique_ptr<Machine> open(Program, Options);
 }
+namespace neon {
+std::unique_ptr<Machine> open(Program, Options);
+}
 namespace portable {
 std::unique_ptr<Machine> open(Program, Options);
 }
@@ -21,6 +24,9 @@ std::vector<InstructionSet> instructionSets() {
     sets.push_back({"avx512vnni", avx512vnni::open});
   }
   if (__builtin_cpu_supports("avx2")) sets.push_back({"avx2", avx2::open});
+#endif
+#ifdef TALLYSTICK_ARM
+  sets.push_back({"neon", neon::open});
 #endif
   sets.push_back({"portable", portable::open});
   return sets;

@@ -49,6 +49,8 @@ class CudaMachine final : public State {
     device_.finish();
   }
 
+  void readPage(int cache, int page, std::span<int32_t> numbers) override { pages_.read(cache, page, numbers); }
+
  private:
   int headWidthOf(const Instruction& step) const { return program_.caches[step.cache].headWidth; }
   int headsOf(const Instruction& step) const { return slot(step.first).width / headWidthOf(step); }

@@ -53,6 +53,24 @@ class Pages {
     return widest;
   }
 
+  void read(int index, int page, std::span<int32_t> numbers) {
+    const auto [shape, offset] = caches_.at(index);
+    const std::byte* data = pools_[shape.pool].pages.at(page).data();
+    require(data, "nothing was stored in that page");
+    const size_t fragments = HeadPage::bytes(shape.headWidth) / sizeof(Fragment);
+    std::vector<Fragment> copy(shape.heads * fragments);
+    device_.fetch(std::span(copy), reinterpret_cast<const Fragment*>(data + offset));
+    fillPage(shape, numbers, [&](int j, int head, int32_t* key, int32_t* value) {
+      const HeadPage from{&copy[head * fragments], shape.headWidth};
+      *key++ = from.exponents()[j].key;
+      *value++ = from.exponents()[j].value;
+      for (int i = 0; i < from.width; i++) {
+        key[i] = from.keys(j / kPanel).get(j % kPanel, i);
+        value[i] = from.values(i / kPanel).get(i % kPanel, j);
+      }
+    });
+  }
+
  private:
   struct Pool {
     size_t pageBytes = 0;

@@ -2,11 +2,11 @@ import { equalBytes } from "@noble/curves/utils.js";
 import { bytesToHex } from "@noble/hashes/utils.js";
 import { TallystickError } from "../contract/errors.ts";
 import { totalBytes } from "../contract/tensor.ts";
-import type { Backend, SealReference } from "../engine/backend.ts";
+import type { Backend, Machine, SealReference } from "../engine/backend.ts";
 import { Engine } from "../engine/engine.ts";
 import { Seal } from "../engine/seal.ts";
 import { STREAMED_BATCH, StreamedMachine } from "../engine/streamed.ts";
-import type { ModelFile } from "../model/file.ts";
+import type { HashedModel, ModelFile, TensorVisitor } from "../model/file.ts";
 import type { Manifest, Origin } from "../model/manifest.ts";
 import type { Text, TextAssets } from "../text/text.ts";
 
@@ -32,36 +32,52 @@ export interface Model {
   close(): void;
 }
 
-/** Reads the file once, so the id, the seal and the back end all see the same bytes. */
-export async function loadModel(file: ModelFile, backend: Backend, modules: Modules): Promise<Model> {
-  const { manifest, program, vocabulary, label } = file;
-  const seal = new Seal(program, await modules.sealReference());
+/** A machine that holds a model's weights, or streams them. */
+export interface LoadedMachine {
+  machine: Machine;
+  hashed: HashedModel;
+  isStreamed: boolean;
+}
+
+/** Reads the file once, so the id, the back end and `visit` all see the same bytes. */
+export async function loadMachine(file: ModelFile, backend: Backend, visit?: TensorVisitor): Promise<LoadedMachine> {
+  const { program, label } = file;
   const isStreamed = totalBytes(program.tensors) > (backend.residentBytes ?? Number.POSITIVE_INFINITY);
   const machine = await backend.open(program);
   try {
-    const {
-      id,
-      text: assets,
-      records,
-    } = await file.read((tensor, firstRow, bytes) => {
-      seal.addWeights(tensor, bytes);
+    const hashed = await file.read((tensor, firstRow, bytes) => {
+      visit?.(tensor, firstRow, bytes);
       if (!isStreamed || program.tensors[tensor].type !== "matrix") machine.upload(tensor, firstRow, bytes);
     });
-    if (!equalBytes(id, label.id)) {
-      const fault = `it was saved as ${bytesToHex(label.id)}, and its bytes now hash to ${bytesToHex(id)}`;
+    if (!equalBytes(hashed.id, label.id)) {
+      const fault = `it was saved as ${bytesToHex(label.id)}, and its bytes now hash to ${bytesToHex(hashed.id)}`;
       throw new TallystickError("bad-model", `the model file is damaged: ${fault}; convert the model again`);
     }
-    const text = await modules.openText(assets);
-    const engine = isStreamed
-      ? new Engine(program, new StreamedMachine(backend, program, machine, records), seal, STREAMED_BATCH)
-      : new Engine(program, machine, seal, backend.batch);
-    const close = (): void => {
-      machine.close();
-      text.close();
+    return {
+      machine: isStreamed ? new StreamedMachine(backend, program, machine, hashed.records) : machine,
+      hashed,
+      isStreamed,
     };
-    return { id, origin: label.origin, manifest, vocabulary, backend, engine, text, isStreamed, close };
   } catch (error) {
     machine.close();
     throw error;
   }
+}
+
+export async function loadModel(file: ModelFile, backend: Backend, modules: Modules): Promise<Model> {
+  const { manifest, program, vocabulary, label } = file;
+  const seal = new Seal(program, await modules.sealReference());
+  const { machine, hashed, isStreamed } = await loadMachine(file, backend, (tensor, _, bytes) =>
+    seal.addWeights(tensor, bytes),
+  );
+  const text = await modules.openText(hashed.text).catch((error) => {
+    machine.close();
+    throw error;
+  });
+  const engine = new Engine(program, machine, seal, isStreamed ? STREAMED_BATCH : backend.batch);
+  const close = (): void => {
+    machine.close();
+    text.close();
+  };
+  return { id: hashed.id, origin: label.origin, manifest, vocabulary, backend, engine, text, isStreamed, close };
 }

@@ -2,11 +2,12 @@ import { randomBytes } from "@noble/hashes/utils.js";
 import { CONTRACT_VERSION } from "../contract/limits.ts";
 import { pack } from "../contract/pack.ts";
 import type { Job } from "../engine/engine.ts";
-import { type Envelope, encodeEnvelope, RECEIPT_KIND, signEnvelope } from "../evidence/envelope.ts";
+import { type Envelope, KIND, signEnvelope } from "../evidence/envelope.ts";
 import type { Signer } from "../evidence/keys.ts";
 import { parseRequest } from "../evidence/request.ts";
 import { type Declared, NOTHING_DECLARED, resolveSettings } from "../evidence/settings.ts";
 import { receiptIdOf, type Statement } from "../evidence/statement.ts";
+import { withLineage } from "../evidence/succession.ts";
 import {
   encodeSeed,
   encodeTranscript,
@@ -25,8 +26,8 @@ export type Place = Pick<Statement, "ledger" | "index">;
 /** Who signs turns, and where they are kept. */
 export interface Notary {
   signer: Signer;
-  /** Has the receipt signed for the next free place, and returns once it is durable there. */
-  ledger: { append(sign: (place: Place) => Envelope): Envelope };
+  /** Has the receipt signed for the next free place, and resolves once it is durable there. */
+  ledger: { append(sign: (place: Place) => Envelope): Promise<Envelope> };
 }
 
 export interface TurnOptions {
@@ -86,8 +87,8 @@ export async function runTurn(
     parent: request.parent ?? null,
     extensions: {},
   };
-  const envelope = notary.ledger.append((place) =>
-    signEnvelope(RECEIPT_KIND, pack({ ...claims, ...place }), transcript.encoded, notary.signer),
+  const envelope = await notary.ledger.append((place) =>
+    signEnvelope(KIND.receipt, pack({ ...claims, ...place }), transcript.encoded, notary.signer),
   );
   return {
     text: answer.text,
@@ -96,7 +97,7 @@ export async function runTurn(
     stopReason: output.stop,
     logitsDigest,
     receiptId: receiptIdOf(envelope.payload),
-    receipt: encodeEnvelope(envelope),
+    receipt: withLineage(notary.signer, envelope),
     timings: { prefillMs: firstTokenMs - startedMs, decodeMs: performance.now() - firstTokenMs },
   };
 }

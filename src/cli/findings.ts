@@ -1,35 +1,74 @@
-// What `verify` prints for one receipt.
+// What `verify` prints for one finding.
 import { bytesToHex } from "@noble/hashes/utils.js";
+import type { Location } from "../audit/trace/layout.ts";
+import { type Certified, type Finding, type LedgerFacts, outcomeOf } from "../audit/verify/findings.ts";
 import { plainSettings } from "../audit/verify/inputs.ts";
-import type { Certified, Finding } from "../audit/verify/verifier.ts";
 import { stringifyJson } from "../contract/json.ts";
 import { formatKey } from "../evidence/keys.ts";
 import { Refuted } from "../evidence/refusal.ts";
 import type { Message } from "../evidence/request.ts";
 import { decodeSeed } from "../evidence/transcript.ts";
+import type { Verdict } from "../evidence/verdict.ts";
 import { roundMs } from "./common.ts";
 import { oneLine, table } from "./terminal.ts";
 
-export type FindingAt = Finding & { path: string };
-type Row = [label: string, value: string];
+export type Row = [label: string, value: string];
 
-export function outcomeOf({ certified, refusal }: Finding): "verified" | "refuted" | "undecided" {
-  if (certified) return "verified";
-  return refusal instanceof Refuted ? "refuted" : "undecided";
-}
-
-export function reportFinding(finding: FindingAt): object {
-  const { path, receiptId, certified, refusal } = finding;
+export function reportFinding(finding: Finding): object {
+  const { kind, path, receiptId, refusal } = finding;
+  const certified = finding.kind === "receipt" ? finding.proved : undefined;
   return {
+    kind,
     path,
     receiptId,
     outcome: outcomeOf(finding),
     code: refusal?.code ?? "ok",
     message: refusal?.message,
-    ...(refusal instanceof Refuted && { blame: refusal.blame, position: refusal.position }),
+    ...(refusal instanceof Refuted && { blame: refusal.blame, position: refusal.position, index: refusal.index }),
     origin: certified?.origin ?? null,
-    ...(certified && reportCertified(certified)),
+    ...reportProved(finding),
     timings: { replayMs: roundMs(certified?.replayMs ?? 0) },
+  };
+}
+
+function reportProved(finding: Finding): object | undefined {
+  if (finding.kind === "receipt") {
+    const { signed, checkpoint, proved } = finding;
+    const place = signed && { ledger: bytesToHex(signed.statement.ledger), index: signed.statement.index };
+    return { ...place, checkpointSize: checkpoint?.size, ...(proved && reportCertified(proved)) };
+  }
+  if (!finding.proved) return undefined;
+  if (finding.kind === "verdict") {
+    const { outcome, code, blame, position, subject, sha256, receipt, entries, timeMs } = finding.proved.verdict;
+    const says = {
+      outcome,
+      code,
+      blame,
+      position,
+      subject,
+      sha256: bytesToHex(sha256),
+      receiptId: receipt && bytesToHex(receipt),
+      entries,
+      timeMs,
+    };
+    return { key: formatKey(finding.proved.key), says };
+  }
+  if (finding.kind === "proof") {
+    const { key, claim, isTrusted, ...location } = finding.proved;
+    return {
+      key: formatKey({ role: "receipts", bytes: key }),
+      trusted: isTrusted,
+      modelId: bytesToHex(claim.model),
+      ...location,
+    };
+  }
+  const { key, checkpoint, isComplete, extended } = finding.proved;
+  return {
+    key: formatKey(key),
+    ledger: bytesToHex(checkpoint.ledger),
+    checkpointSize: checkpoint.size,
+    complete: isComplete,
+    extends: extended,
   };
 }
 
@@ -47,20 +86,99 @@ function reportCertified(certified: Certified): object {
     logitsDigest: bytesToHex(certified.logitsDigest),
     parent,
     chain,
-    backend: backend.name,
+    backend,
+    worker: certified.worker,
+    resumed: certified.resumed,
   };
 }
 
-export function describeFinding({ path, receiptId, certified, refusal }: FindingAt): string {
-  const what = `${oneLine(path)}${receiptId ? `, receipt ${receiptId.slice(0, 16)}` : ""}`;
-  if (certified) return `Verified: ${what}\n${table([...factsOf(certified), ...conversationOf(certified)])}`;
-  const rows: Row[] = [[`${refusal?.code}`, oneLine(`${refusal?.message}`)]];
-  if (!(refusal instanceof Refuted)) return `Undecided: ${what}\n${table(rows)}`;
-  const blame = { signer: "the signer, who signed this", file: "the file, which anyone could have changed" };
-  return `Refuted: ${what}\n${table([...rows, ["blame", blame[refusal.blame]]])}`;
+const HEADINGS = { verified: "Verified", refuted: "Refuted", undecided: "Undecided" };
+const BLAMES = { signer: "the signer, who signed this", file: "the file, which anyone could have changed" };
+const KINDS = { receipt: "", verdict: ", a verdict", proof: ", a fault proof", ledger: ", a ledger" };
+
+export function describeFinding(finding: Finding): string {
+  const said = finding.kind === "receipt" && finding.proved ? conversationOf(finding.proved) : [];
+  return `${HEADINGS[outcomeOf(finding)]}: ${titleOf(finding)}\n${table([...rowsOf(finding), ...said])}`;
 }
 
-function factsOf({ statement, transcript, key, origin, backend, replayMs, chain, parent }: Certified): Row[] {
+export function titleOf({ kind, path, receiptId }: Finding): string {
+  return `${oneLine(path)}${receiptId ? `, receipt ${receiptId.slice(0, 16)}` : KINDS[kind]}`;
+}
+
+/** All but the conversation. */
+export function rowsOf(finding: Finding): Row[] {
+  const { refusal } = finding;
+  if (refusal || !finding.proved) {
+    const reason: Row = [`${refusal?.code}`, oneLine(`${refusal?.message}`)];
+    return refusal instanceof Refuted ? [reason, ["blame", BLAMES[refusal.blame]]] : [reason];
+  }
+  switch (finding.kind) {
+    case "receipt":
+      return factsOf(finding.proved);
+    case "verdict":
+      return [["signed by", formatKey(finding.proved.key)], ...verdictRows(finding.proved.verdict)];
+    case "ledger":
+      return ledgerRows(finding.proved);
+    case "proof": {
+      const { key, isTrusted, claim } = finding.proved;
+      return [
+        [
+          "at fault",
+          `${formatKey({ role: "receipts", bytes: key })}${isTrusted ? "" : ", which is not a key that you trust"}`,
+        ],
+        ["wrong at", describeLocation(finding.proved)],
+        ["model", bytesToHex(claim.model)],
+        ["its trace", `claims the ${claim.backend} back end, in ${claim.arithmetic} arithmetic`],
+      ];
+    }
+  }
+}
+
+export function describeLocation({ position, layer, operation, step }: Location): string {
+  return `position ${position}, ${layer === null ? "outside the layers" : `layer ${layer}`}, operation ${operation} (step ${step})`;
+}
+
+function verdictRows({ outcome, code, blame, subject, receipt, sha256, entries }: Verdict): Row[] {
+  const what = receipt
+    ? `receipt ${bytesToHex(receipt)}`
+    : `a ${subject}${entries ? `, for indices ${entries[0]} up to ${entries[1]}` : ""}`;
+  return [
+    ["it says", `${outcome}${code === "ok" ? "" : ` (${code})`}${blame ? `, and blames ${BLAMES[blame]}` : ""}`],
+    ["about", what],
+    ["sha256", `${bytesToHex(sha256)}, of the bytes that it checked; they were not checked again here`],
+  ];
+}
+
+function ledgerRows({
+  key,
+  checkpoint: { ledger, size },
+  entries: [first, end],
+  isComplete,
+  extended,
+}: LedgerFacts): Row[] {
+  const reach = isComplete
+    ? `complete up to ${size} receipts${first > 0 ? `, of which the first ${first} were not given again` : ""}`
+    : `${size} receipts${first < end ? `, with this one at index ${first}` : ""}`;
+  return [
+    ["signed by", formatKey(key)],
+    ["ledger", bytesToHex(ledger)],
+    ["holds", reach],
+    ...extended.map((earlier): Row => ["extends", `your checkpoint of size ${earlier}`]),
+  ];
+}
+
+function factsOf({
+  statement,
+  transcript,
+  key,
+  origin,
+  backend,
+  replayMs,
+  chain,
+  parent,
+  worker,
+  resumed,
+}: Certified): Row[] {
   const { repository, commit, recipe } = statement.origin;
   const source = repository ? `${repository}@${commit}, ${recipe}` : `a checkpoint folder, ${recipe}`;
   const tokens = `${statement.promptTokens} + ${statement.outputTokens} tokens`;
@@ -74,7 +192,11 @@ function factsOf({ statement, transcript, key, origin, backend, replayMs, chain,
     ["signed by", formatKey(key)],
     ["model", bytesToHex(statement.model)],
     ["origin", origin === "confirmed" ? `confirmed: ${source}` : `claimed, not checked: ${source}`],
-    ["replay", `${tokens} on ${backend.name}, bit for bit, in ${(replayMs / 1000).toFixed(2)} s`],
+    [
+      "replay",
+      `${tokens} on ${backend}, bit for bit, ${resumed ? "before this audit was resumed" : `in ${(replayMs / 1000).toFixed(2)} s`}`,
+    ],
+    ...(worker ? [["worker", worker] as Row] : []),
     ["sampler", describeSampler(settings)],
     ...links[chain].map((link): Row => ["history", link]),
   ];

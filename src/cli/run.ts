@@ -7,7 +7,7 @@ import type { StopReason } from "../evidence/transcript.ts";
 import { checkTarget, writeAtomically } from "../host/files.ts";
 import { defaultHome } from "../host/home.ts";
 import { openSigner } from "../host/keys.ts";
-import { Ledger } from "../host/ledger.ts";
+import { Ledgers } from "../host/ledger/ledgers.ts";
 import { type CommonOptions, openModel, roundMs } from "./common.ts";
 import { buildRequest, type RequestFlags } from "./request.ts";
 import { EXIT, type Exit, escapeText, notify, printJson } from "./terminal.ts";
@@ -25,12 +25,14 @@ export async function run(prompt: string | undefined, options: RunOptions): Prom
 
   const startedMs = performance.now();
   const home = defaultHome();
-  const notary = { signer: await openSigner(home, notify), ledger: await Ledger.open(home) };
+  const notary = { signer: await openSigner(home, "receipts", notify), ledger: new Ledgers(home) };
+  // A ledger that cannot take a receipt is better found before any text is shown.
+  await notary.ledger.write(() => {});
   const model = await openModel(options);
   if (model.isStreamed)
     notify(`This model is too large for the ${model.backend.name} back end to hold, so each token reads it again.`);
   const loadMs = performance.now() - startedMs;
-  const turn = await streamTurn(model, notary, request, options).finally(() => notary.ledger.close());
+  const turn = await streamTurn(model, notary, request, options);
 
   if (options.receipt !== undefined) await saveReceipt(options.receipt, turn);
   if (options.json) printJson(report(model, turn, loadMs));

@@ -24,6 +24,7 @@ export function oneLine(text: string): string {
 }
 
 export function print(text: string): void {
+  if (process.stdout.isTTY) endProgress();
   process.stdout.write(`${escapeText(text)}\n`);
 }
 

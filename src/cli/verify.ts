@@ -1,129 +1,150 @@
+import { resolve } from "node:path";
 import { equalBytes } from "@noble/curves/utils.js";
 import { hexToBytes } from "@noble/hashes/utils.js";
-import { linkChains } from "../audit/verify/chain.ts";
+import { audit } from "../audit/verify/audit.ts";
+import type { Finding } from "../audit/verify/findings.ts";
 import type { Shelf } from "../audit/verify/models.ts";
-import { Verifier } from "../audit/verify/verifier.ts";
+import { Sample } from "../audit/verify/sample.ts";
+import { verdictOn } from "../audit/verify/verdicts.ts";
+import type { Replayer } from "../audit/verify/verifier.ts";
 import { TallystickError } from "../contract/errors.ts";
-import { findReceipts, NotEvidence } from "../evidence/containers.ts";
-import { checkChoice, MODULES, startBackend, startReference } from "../host/backends.ts";
+import type { Backend } from "../engine/backend.ts";
+import type { LedgerHead } from "../evidence/checkpoint.ts";
+import { type Envelope, encodeHead } from "../evidence/envelope.ts";
+import type { Signer } from "../evidence/keys.ts";
+import { decodeStatement } from "../evidence/statement.ts";
+import type { Trust } from "../evidence/trust.ts";
+import { checkChoice, startJudge } from "../host/backends.ts";
+import { checkTarget, writePieces } from "../host/files.ts";
 import { defaultHome } from "../host/home.ts";
-import { findInputs, type Input } from "../host/inputs.ts";
-import { readTrust, storedTrust } from "../host/keys.ts";
-import { openModelFile, storeShelf } from "../host/shelf.ts";
-import type { ModelFile } from "../model/file.ts";
-import { type CommonOptions, openStore, readInput, readJsonInput } from "./common.ts";
-import { describeFinding, type FindingAt, outcomeOf, reportFinding } from "./findings.ts";
-import { complain, EXIT, type Exit, notify, oneLine, print, printJson, worstExit } from "./terminal.ts";
+import { Journal } from "../host/journal.ts";
+import { TapeTable } from "../host/scratch.ts";
+import { type AuditingOptions, localReplayer, openShelf, openTrust } from "./auditing.ts";
+import { readInput, readJsonInput } from "./common.ts";
+import { Report } from "./report.ts";
+import { Sources } from "./sources.ts";
+import { Tally } from "./tally.ts";
+import { type Exit, notify } from "./terminal.ts";
+import { VERSION } from "./version.ts";
 
-interface VerifyOptions extends CommonOptions {
-  trust?: string[];
-  model?: string;
+interface VerifyOptions extends AuditingOptions {
   modelId?: string;
   request?: string;
   response?: string;
-  maxDownload: number;
+  checkpoint?: string[];
+  verdict?: string;
+  report?: string;
+  sample?: number;
+  resume?: boolean;
+  queue?: string;
+  queueWait: number;
 }
 
-const EXITS = { verified: EXIT.done, refuted: EXIT.refuted, undecided: EXIT.undecided };
-
 export async function verify(paths: string[], options: VerifyOptions): Promise<Exit> {
-  const inputs: Input[][] = [];
-  for (const path of paths) inputs.push(await findInputs(path, defaultHome()));
-  const verifier = await openVerifier(inputs.flat(), options);
-  const counts = { verified: 0, refuted: 0, undecided: 0 };
-  let exit: Exit = EXIT.done;
-  const fail = (message: string): void => {
-    complain(oneLine(message));
-    exit = worstExit(exit, EXIT.failed);
-  };
-
-  for await (const finding of linkChains(checkAll(paths, inputs, verifier, fail))) {
-    const outcome = outcomeOf(finding);
-    counts[outcome]++;
-    exit = worstExit(exit, EXITS[outcome]);
-    if (options.json) printJson(reportFinding(finding));
-    else print(describeFinding(finding));
+  const home = defaultHome();
+  const tally = new Tally(options.json);
+  const sources = await Sources.find(paths, (message) => tally.fail(message));
+  await checkTargets(sources, options);
+  await checkChoice(options.backend, options);
+  // A worker in this home will sign with this key, which must exist before trust is read.
+  const needsKey = options.verdict !== undefined || (options.queue !== undefined && !options.trust);
+  const signer = needsKey ? await (await import("../host/keys.ts")).openSigner(home, "verdicts", notify) : undefined;
+  const trust = await openTrust(options);
+  const held = await sources.checkpoints(options.checkpoint);
+  const request = options.request === undefined ? undefined : await readJsonInput(options.request);
+  const response = options.response === undefined ? undefined : await readInput(options.response);
+  const { shelf, id } = await openShelf(options, sources.pathsOf("model"));
+  const modelId = demandedId(id, options.modelId);
+  const isLogged = await ownLedgers(home, trust);
+  const count = await sources.countReceipts();
+  if (count === undefined && options.sample !== undefined) {
+    throw new TallystickError("bad-input", "--sample must count the receipts first, so it takes files and not a pipe");
   }
-  verifier.close();
 
-  const total = counts.verified + counts.refuted + counts.undecided;
-  if (total === 0 && exit === EXIT.done) fail(`there is no receipt in ${paths.join(", ")}`);
-  if (total > 1) notify(`${counts.verified} verified, ${counts.refuted} refuted, ${counts.undecided} undecided.`);
+  const identity = [paths.map((path) => resolve(path)), options.sample, VERSION];
+  const replayer = new Journal(await openReplayer(shelf, trust, options), {
+    home,
+    identity,
+    resume: options.resume,
+    notify,
+  });
+  const sample = options.sample === undefined ? undefined : new Sample(count ?? 0, options.sample, replayer.seed);
+  const report = options.report === undefined ? undefined : new Report(paths, trust);
+  let judging: Promise<Backend> | undefined;
+  const judge = (): Promise<Backend> => (judging ??= startJudge());
+  const [histories, places] = [new TapeTable(), new TapeTable()];
+  const findings = audit(sources.read(), {
+    trust,
+    replayer,
+    modelId,
+    request,
+    response,
+    held,
+    sample,
+    judge,
+    histories,
+    places,
+    isLogged,
+  });
+  const shown = tally.show(findings, count, sample, (finding) => report?.add(finding));
+  try {
+    if (options.verdict !== undefined) await writePieces(options.verdict, verdicts(shown, signer as Signer));
+    else for await (const _ of shown);
+  } finally {
+    await replayer.close();
+  }
+
+  const exit = tally.finish(paths);
+  if (report) await writePieces(options.report as string, [report.render(tally)]);
+  // Receipts that a queue left undone are worth resuming.
+  if (!tally.codes.has("queue-unavailable")) replayer.discard();
   return exit;
 }
 
-/** `inputs[i]` is what `paths[i]` stands for. One that cannot be used does not stop the others. */
-async function* checkAll(
-  paths: string[],
-  inputs: Input[][],
-  verifier: Verifier,
-  fail: (message: string) => void,
-): AsyncGenerator<FindingAt> {
-  for (const [index, path] of paths.entries()) {
-    let skipped = 0;
-    const skip = (message: string): void => {
-      notify(`Skipped: ${oneLine(message)}`);
-      skipped++;
-    };
-    for (const input of inputs[index]) {
-      if (input.kind === "skipped") skip(`${input.path}: ${input.reason}`);
-      if (input.kind === "unusable") fail(input.message);
-      if (input.kind !== "data") continue;
-      try {
-        for await (const item of findReceipts(input.read(), input.path)) {
-          const finding = item instanceof Error ? { receiptId: null, refusal: item } : await verifier.verify(item);
-          yield { path: input.path, ...finding };
-        }
-      } catch (error) {
-        if (!(error instanceof TallystickError)) throw error;
-        if (error instanceof NotEvidence && input.mayBeStray) skip(`${input.path} is not a receipt`);
-        else fail(error.message);
-      }
-    }
-    if (skipped === inputs[index].length) fail(`there is no receipt in ${path}`);
+async function checkTargets(sources: Sources, options: VerifyOptions): Promise<void> {
+  const { verdict, report, request, response, model, checkpoint = [], trust = [] } = options;
+  const named = [request, response, model, ...checkpoint, ...trust].filter((path) => path !== undefined);
+  const inputs = [...named, ...sources.pathsOf("model", "checkpoint", "data"), "/dev/stdin"];
+  for (const target of [verdict, report]) if (target !== undefined) await checkTarget(target, inputs);
+  if (verdict !== undefined && report !== undefined && resolve(verdict) === resolve(report)) {
+    throw new TallystickError("bad-input", `--verdict and --report both name ${verdict}`);
   }
 }
 
-async function openVerifier(inputs: Input[], options: VerifyOptions): Promise<Verifier> {
-  await checkChoice(options.backend, options);
-  const trusted = options.trust
-    ? (await Promise.all(options.trust.map(readTrust))).flat()
-    : await storedTrust(defaultHome());
-  return new Verifier({
-    trusted,
-    request: options.request === undefined ? undefined : await readJsonInput(options.request),
-    response: options.response === undefined ? undefined : await readInput(options.response),
-    shelf: await openShelf(inputs, options),
-    modules: MODULES,
-    backend: ({ program }) => startBackend(options.backend, options, notify, program),
-    reference: (first) => startReference(first, options.threads),
-  });
+function demandedId(ofModel?: Uint8Array, text?: string): Uint8Array | undefined {
+  if (text === undefined) return ofModel;
+  if (!/^[0-9a-f]{64}$/i.test(text))
+    throw new TallystickError("bad-input", `--model-id must be 64 hex digits, not "${text}"`);
+  if (!ofModel || equalBytes(ofModel, hexToBytes(text))) return hexToBytes(text);
+  throw new TallystickError("bad-input", "--model and --model-id name different models");
 }
 
-async function openShelf(inputs: Input[], options: VerifyOptions): Promise<Shelf> {
-  const store = openStore(options, options.maxDownload * 2 ** 30);
-  let requiredId = options.modelId === undefined ? undefined : readModelId(options.modelId);
-  const files: ModelFile[] = [];
-  for (const { kind, path } of inputs) {
-    // A model that cannot be opened says nothing about a receipt, which may well be of another.
-    if (kind === "model")
-      await openModelFile(path).then(
-        (file) => files.push(file),
-        (error) => notify(`Skipped: ${oneLine(error.message)}`),
-      );
-  }
-  if (options.model !== undefined) {
-    const { path, id } = await store.resolve(options.model, options.recipe);
-    if (requiredId && !equalBytes(requiredId, id)) {
-      throw new TallystickError("bad-input", "--model and --model-id name different models");
-    }
-    requiredId = id;
-    files.push(await openModelFile(path));
-  }
-  return storeShelf(store, files, requiredId);
+async function openReplayer(shelf: Shelf, trust: Trust, options: VerifyOptions): Promise<Replayer> {
+  if (options.queue === undefined) return localReplayer(shelf, options);
+  const address = (await import("../host/queue/connection.ts")).addressOf(options.queue);
+  return new (await import("../host/queue/client.ts")).QueueReplayer(address, trust, 1000 * options.queueWait);
 }
 
-function readModelId(text: string): Uint8Array {
-  if (/^[0-9a-f]{64}$/i.test(text)) return hexToBytes(text);
-  throw new TallystickError("bad-input", `--model-id must be 64 hex digits, not "${text}"`);
+/** A home needs no export to see what its own ledgers held when a key was revoked. */
+async function ownLedgers(
+  home: string,
+  { revocations }: Trust,
+): Promise<((receipt: Envelope, head: LedgerHead) => boolean) | undefined> {
+  if (!revocations.some(({ after }) => after)) return undefined;
+  const ledgers = new (await import("../host/ledger/ledgers.ts")).Ledgers(home);
+  return (receipt, head) =>
+    ledgers.ids.some((id) => equalBytes(id, head.ledger)) &&
+    ledgers.read(
+      head.ledger,
+      (ledger) => ledger.extends(head) && ledger.holds(receipt, decodeStatement(receipt.payload).index),
+    );
+}
+
+/** Their details are withheld, so the file tells nothing of any conversation. */
+async function* verdicts(findings: AsyncIterable<Finding>, signer: Signer): AsyncGenerator<Uint8Array> {
+  yield* signer.lineage;
+  for await (const finding of findings) {
+    const verdict = verdictOn(finding, signer);
+    if (verdict) yield encodeHead(verdict);
+  }
 }

@@ -1,8 +1,8 @@
 import { sha256 as portableSha256 } from "@noble/hashes/sha2.js";
 import { concatBytes, utf8ToBytes } from "@noble/hashes/utils.js";
 
-// Node's SHA-256 is ten times faster, which weights and logits need. A browser gets the portable one.
-const nodeCrypto = globalThis.process?.getBuiltinModule("node:crypto");
+// Node's SHA-256 and Ed25519 are ten times faster and more, which audits need. A browser gets the portable ones.
+export const nodeCrypto = globalThis.process?.getBuiltinModule("node:crypto");
 
 export function sha256(...parts: Uint8Array[]): Uint8Array {
   if (nodeCrypto && parts.length === 1) return nodeCrypto.hash("sha256", parts[0], "buffer");
@@ -12,7 +12,17 @@ export function sha256(...parts: Uint8Array[]): Uint8Array {
 }
 
 export type Domain =
-  "model" | "position" | "logits" | "draw" | "inputs" | "output" | "salted-logits" | "receipt" | "signature";
+  | "model"
+  | "position"
+  | "logits"
+  | "draw"
+  | "inputs"
+  | "output"
+  | "salted-logits"
+  | "receipt"
+  | "signature"
+  | "work"
+  | "detail";
 
 /** No tag is a prefix of another, since each ends at its only zero byte. */
 export function tag(domain: Domain): Uint8Array {
@@ -51,7 +61,16 @@ export function positionDigest(pieces: Uint8Array): Uint8Array {
 
 /** The digest of a turn's logits, from the digests of its positions. */
 export function logitsDigest(positions: Uint8Array[]): Uint8Array {
-  const joined = new Uint8Array(32 * positions.length);
-  for (const [index, position] of positions.entries()) joined.set(position, 32 * index);
-  return digest("logits", joined);
+  return digest("logits", joinBytes(positions));
+}
+
+/** For any number of parts, which a spread into `concatBytes` would not take. */
+export function joinBytes(parts: Uint8Array[]): Uint8Array {
+  const joined = new Uint8Array(parts.reduce((sum, { length }) => sum + length, 0));
+  let offset = 0;
+  for (const part of parts) {
+    joined.set(part, offset);
+    offset += part.length;
+  }
+  return joined;
 }

@@ -15,6 +15,12 @@ export function bytes(length?: number): v.GenericSchema<Uint8Array> {
 export const nameSchema = v.pipe(v.string(), v.regex(/^[!-~]+$/), v.maxLength(LIMITS.nameBytes));
 export const exponentSchema = integer(-1024, 1023);
 export const digestSchema = bytes(32);
+/** Hashes, end to end. */
+export const hashesSchema = v.pipe(
+  bytes(),
+  v.check(({ length }) => length % 32 === 0, "not whole hashes"),
+);
+export const countSchema = integer(0, Number.MAX_SAFE_INTEGER);
 
 /** Checks `data` against `schema`, naming the first field at fault. */
 export function conform<Schema extends v.GenericSchema>(

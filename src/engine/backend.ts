@@ -1,4 +1,4 @@
-import type { Program } from "../contract/program.ts";
+import type { Cache, Program } from "../contract/program.ts";
 import type { Coding } from "../contract/tensor.ts";
 
 export type BackendName = "cuda" | "cpu" | "wasm";
@@ -77,11 +77,21 @@ export interface Machine {
   /** Copies out a slot's first rows. After a run, only its last output and values that later steps read are sure. */
   read(slot: number, rows: number): Values;
   write(slot: number, values: Values): void;
+  /**
+   * Copies out what `store` has kept in a page. For each position and head: the key's exponent and digits, and then
+   * the value's. Positions that have not been stored hold anything.
+   */
+  readPage(cache: number, page: number): Int32Array;
   /** The digests of the pieces of a slot's first rows, end to end. Only a machine that hashes faster than Node has it. */
   digestPieces?(slot: number, rows: number): Uint8Array;
   /** The sums of each matrix that `linear` has used since the last call, in order of tensor. */
   takeSealSums(): SealSums[];
   close(): void;
+}
+
+/** The numbers that `readPage` gives for one position. */
+export function storedWidth({ heads, headWidth }: Cache): number {
+  return 2 * heads * (1 + headWidth);
 }
 
 /** The reference's part in the seal. */

@@ -16,16 +16,19 @@ const HEAD_WIDTH = 18;
 /** Reaches into attention's second chunk. */
 const POSITIONS = 270;
 
-export function knownWork(): KnownWork {
-  let state = 0x7a11;
-  /** A signed number of this many bits, from a xorshift generator. */
-  const random = (bits: number): number => {
+/** Gives signed numbers of as many bits as are asked for. */
+export function xorshift(seed: number): (bits: number) => number {
+  let state = seed;
+  return (bits) => {
     state ^= state << 13;
     state ^= state >>> 17;
     state ^= state << 5;
     return state >> (32 - bits);
   };
+}
 
+export function knownWork(): KnownWork {
+  const random = xorshift(0x7a11);
   const matrix = (name: string, rows: number, coding: Omit<Coding, "width">): KnownWork["tensors"][number] => {
     const size = rowBytes({ width: WIDTH, ...coding });
     const bytes = Uint8Array.from({ length: rows * size }, () => random(8));

@@ -1,25 +1,35 @@
-import { type Batch, PAGE_POSITIONS } from "./backend.ts";
+import type { Program } from "../contract/program.ts";
+import { remember } from "../contract/remember.ts";
+import { type Batch, type Machine, PAGE_POSITIONS, storedWidth } from "./backend.ts";
 
 /** Hands out the numbers of one pool's KV pages. A freed number is reused first, so memory follows the peak need. */
 export class PagePool {
   readonly window: number;
   readonly #free: number[] = [];
-  #created = 0;
+  /** For each page, how many hold it. */
+  readonly #holders: number[] = [];
 
   constructor(window: number) {
     this.window = window;
   }
 
   get inUse(): number {
-    return this.#created - this.#free.length;
+    return this.#holders.length - this.#free.length;
   }
 
   take(): number {
-    return this.#free.pop() ?? this.#created++;
+    const page = this.#free.pop() ?? this.#holders.length;
+    this.#holders[page] = 1;
+    return page;
+  }
+
+  share(page: number): number {
+    this.#holders[page]++;
+    return page;
   }
 
   release(page: number): void {
-    this.#free.push(page);
+    if (--this.#holders[page] === 0) this.#free.push(page);
   }
 }
 
@@ -37,6 +47,11 @@ export class PageTable {
   cover(start: number, end: number): void {
     this.#releaseBefore(Math.floor((start - this.#pool.window + 1) / PAGE_POSITIONS));
     while (this.pages.length * PAGE_POSITIONS < end) this.pages.push(this.#pool.take());
+  }
+
+  /** Takes a full page that another sequence stored as its next. */
+  adopt(page: number): void {
+    this.pages.push(this.#pool.share(page));
   }
 
   release(): void {
@@ -71,4 +86,24 @@ export function batchOf(rows: Row[]): Batch {
     tables: Int32Array.from(tables, (table) => offsets.get(table) as number),
     pages,
   };
+}
+
+/** What a cache keeps for these rows of a batch. */
+export function readStored(
+  machine: Machine,
+  program: Program,
+  cache: number,
+  batch: Batch,
+  rows: Iterable<number>,
+): Int32Array[] {
+  const shape = program.caches[cache];
+  const width = storedWidth(shape);
+  const pages = new Map<number, Int32Array>();
+  return Array.from(rows, (row) => {
+    const position = batch.positions[row];
+    const table = batch.tables[row * program.poolWindows.length + shape.pool];
+    const page = batch.pages[table + Math.floor(position / PAGE_POSITIONS)];
+    const start = (position % PAGE_POSITIONS) * width;
+    return remember(pages, page, () => machine.readPage(cache, page)).subarray(start, start + width);
+  });
 }

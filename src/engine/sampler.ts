@@ -37,12 +37,21 @@ export class Sampler {
   }
 
   next(modelLogits: Int32Array): number {
+    const token = this.pick(modelLogits);
+    this.accept(token);
+    return token;
+  }
+
+  pick(modelLogits: Int32Array): number {
     const logits = this.#adjust(modelLogits);
-    const token = this.#settings.temperature === 0 ? bestToken(logits) : this.#draw(logits);
+    return this.#settings.temperature === 0 ? bestToken(logits) : this.#draw(logits);
+  }
+
+  /** Goes on with this token as the output, whichever was picked. */
+  accept(token: number): void {
     this.#seen.add(token);
     this.#counts.set(token, (this.#counts.get(token) ?? 0) + 1);
     this.#position++;
-    return token;
   }
 
   #adjust(modelLogits: Int32Array): Int32Array {

@@ -55,6 +55,10 @@ export class StreamedMachine implements Machine {
     this.#resident.write(slot, values);
   }
 
+  readPage(cache: number, page: number): Int32Array {
+    return this.#resident.readPage(cache, page);
+  }
+
   takeSealSums(): SealSums[] {
     const sums = [...this.#sums.values()].sort((a, b) => a.tensor - b.tensor);
     this.#sums.clear();

@@ -1,11 +1,11 @@
-// The ways in which receipts travel: as bytes, as base64, or inside a saved API response.
+// The ways in which evidence travels: as bytes, as base64, or inside a saved API response.
 import { fromBase64any, toBase64 } from "@exodus/bytes/base64.js";
 import { concatBytes } from "@noble/hashes/utils.js";
 import { decodeFile, peekFile } from "../contract/decode.ts";
 import { checkLimit, TallystickError } from "../contract/errors.ts";
 import { parseJson } from "../contract/json.ts";
 import { type Chunks, type Envelope, MAGIC, readEnvelopes, startsWithMagic } from "./envelope.ts";
-import { Refuted, Undecided } from "./refusal.ts";
+import { isRefusal, type Refusal } from "./refusal.ts";
 
 export interface Received {
   envelope: Envelope;
@@ -32,8 +32,8 @@ export function startsAsBase64(text: string): boolean {
   return STARTS_AS_BASE64.test(text);
 }
 
-/** Each receipt in an input, or why the rest of a file or of a piece of base64 cannot be read. */
-export async function* findReceipts(input: Chunks, what: string): AsyncGenerator<Received | Refuted | Undecided> {
+/** Each envelope in an input, or why the rest of a file or of a piece of base64 cannot be read. */
+export async function* findEvidence(input: Chunks, what: string): AsyncGenerator<Received | Refusal> {
   const source = (async function* () {
     yield* input;
   })();
@@ -75,11 +75,11 @@ async function* prepend(head: Uint8Array, rest: Chunks): AsyncGenerator<Uint8Arr
   yield* rest;
 }
 
-async function* receive(chunks: Chunks, response?: string): AsyncGenerator<Received | Refuted | Undecided> {
+async function* receive(chunks: Chunks, response?: string): AsyncGenerator<Received | Refusal> {
   try {
     for await (const { offset, ...envelope } of readEnvelopes(chunks)) yield { envelope, offset, response };
   } catch (error) {
-    if (!(error instanceof Refuted || error instanceof Undecided)) throw error;
+    if (!isRefusal(error)) throw error;
     yield error;
   }
 }

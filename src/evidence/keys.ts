@@ -1,10 +1,13 @@
+import { toBase64url } from "@exodus/bytes/base64.js";
 import { ed25519 } from "@noble/curves/ed25519.js";
-import { bytesToHex, hexToBytes, utf8ToBytes } from "@noble/hashes/utils.js";
-import { sha256 } from "../contract/digest.ts";
-import { TallystickError } from "../contract/errors.ts";
+import { equalBytes } from "@noble/curves/utils.js";
+import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
+import { nodeCrypto, sha256 } from "../contract/digest.ts";
+import { remember } from "../contract/remember.ts";
 
 /** What a key may sign. A key trusted for one role says nothing in the other. */
-export type Role = "receipts" | "verdicts";
+export const ROLES = ["receipts", "verdicts"] as const;
+export type Role = (typeof ROLES)[number];
 
 export interface PublicKey {
   role: Role;
@@ -13,41 +16,48 @@ export interface PublicKey {
 
 export interface Signer {
   readonly publicKey: PublicKey;
+  /** The encoded successions that led to this key, oldest first. */
+  readonly lineage: Uint8Array[];
   sign(message: Uint8Array): Uint8Array;
 }
 
 export const KEY_PREFIX = "tallystick:";
 
-/** One line, ending in a checksum so that a mistyped key is an error and not a stranger. */
+/** One word, ending in a checksum so that a mistyped key is an error and not a stranger. */
 export function formatKey({ role, bytes }: PublicKey): string {
   const body = `${KEY_PREFIX}${role}:${bytesToHex(bytes)}`;
   return body + bytesToHex(sha256(utf8ToBytes(body)).subarray(0, 4));
 }
 
-/** One key or more, a line each. No message repeats the text, which could be a secret. */
-export function parseKeys(text: string, source: string): PublicKey[] {
-  const refuse = (fault: string): never => {
-    throw new TallystickError("bad-input", `${source} ${fault}`);
-  };
-  if (text.includes("PRIVATE KEY")) refuse(`holds a private key; give the public one, from "tallystick keys show"`);
-  return text
-    .trim()
-    .split(/\s+/)
-    .map((word) => {
-      const match = /^tallystick:(receipts|verdicts):([0-9a-f]{64})[0-9a-f]{8}$/.exec(word);
-      if (!match) return refuse(`is not a public key as "tallystick keys show" prints it`);
-      const key = { role: match[1] as Role, bytes: hexToBytes(match[2]) };
-      return formatKey(key) === word ? key : refuse("holds a mistyped key: its checksum is wrong");
-    });
-}
+type Check = (message: Uint8Array, signature: Uint8Array) => boolean;
+
+const KEPT_CHECKS = 256;
+const checks = new Map<string, Check>();
 
 /** Ed25519 libraries disagree on points outside the prime-order subgroup, so those are refused outright. */
 export function isSignedBy(publicKey: Uint8Array, message: Uint8Array, signature: Uint8Array): boolean {
-  return (
-    hasPrimeOrder(publicKey) &&
-    hasPrimeOrder(signature.subarray(0, 32)) &&
-    ed25519.verify(signature, message, publicKey, { zip215: false })
-  );
+  if (checks.size > KEPT_CHECKS) checks.clear();
+  const check = remember(checks, bytesToHex(publicKey), () => (nodeCrypto ? openSslCheck : portableCheck)(publicKey));
+  return signature.length === 64 && check(message, signature);
+}
+
+export function portableCheck(publicKey: Uint8Array): Check {
+  if (!hasPrimeOrder(publicKey)) return () => false;
+  return (message, signature) =>
+    hasPrimeOrder(signature.subarray(0, 32)) && ed25519.verify(signature, message, publicKey, { zip215: false });
+}
+
+const IDENTITY = ed25519.Point.ZERO.toBytes();
+
+/** OpenSSL compares R with the canonical encoding of a point in the key's subgroup, so only the identity can slip by. */
+function openSslCheck(publicKey: Uint8Array): Check {
+  if (!hasPrimeOrder(publicKey)) return () => false;
+  const key = nodeCrypto.createPublicKey({
+    format: "jwk",
+    key: { kty: "OKP", crv: "Ed25519", x: toBase64url(publicKey) },
+  });
+  return (message, signature) =>
+    !equalBytes(signature.subarray(0, 32), IDENTITY) && nodeCrypto.verify(null, message, key, signature);
 }
 
 function hasPrimeOrder(encoded: Uint8Array): boolean {

@@ -1,8 +1,8 @@
 import * as v from "valibot";
 import { TallystickError } from "../contract/errors.ts";
-import { type Packable, unpack } from "../contract/pack.ts";
+import { unpack } from "../contract/pack.ts";
 import { bytes, conform, nameSchema } from "../contract/schema.ts";
-import { Refuted, Undecided } from "./refusal.ts";
+import { type Blame, Refuted, Undecided } from "./refusal.ts";
 
 /** Valibot passes over names such as `constructor`, which would hide a critical entry. A dot rules them all out. */
 export const extensionsSchema = v.pipe(
@@ -19,28 +19,41 @@ function isMap(value: unknown): value is object {
 
 export type Extensions = v.InferOutput<typeof extensionsSchema>;
 
-/** Runs a reader over content that a signature covers, so that what it refuses is the signer's fault. */
-export function readSigned<Result>(code: Refuted["code"], read: () => Result): Result {
-  try {
-    return read();
-  } catch (error) {
-    const isFault = error instanceof TallystickError && (error.code === "bad-input" || error.code === "limit");
-    throw isFault ? new Refuted(code, "signer", error.message) : error;
-  }
+function blaming(blame: Blame): <Result>(code: Refuted["code"], read: () => Result) => Result {
+  return (code, read) => {
+    try {
+      return read();
+    } catch (error) {
+      const isFault = error instanceof TallystickError && (error.code === "bad-input" || error.code === "limit");
+      throw isFault ? new Refuted(code, blame, error.message) : error;
+    }
+  };
 }
 
-/** `checkVersion` sees the map before the schema does, since a later release may have other fields. */
-export function decodeSignedMap<Output extends Packable>(
-  schema: v.GenericSchema<unknown, Output>,
+/** Runs a reader over content that a signature covers, so that what it refuses is the signer's fault. */
+export const readSigned = blaming("signer");
+export const readUnsigned = blaming("file");
+
+type Schema<Output> = v.GenericSchema<unknown, Output>;
+
+/** The versions come before the schema, since a later release may have other fields. */
+export function decodeMap<Output>(
+  schema: Schema<Output>,
   encoded: Uint8Array,
   what: string,
-  checkVersion?: (fields: Record<string, unknown>) => void,
+  versions: Record<string, number> = {},
 ): Output {
-  return readSigned("format", () => {
-    const data = unpack(encoded, what, "bad-input");
-    checkVersion?.(Object(data));
-    return conform(schema, data, what, "bad-input");
-  });
+  const data = unpack(encoded, what, "bad-input");
+  for (const [name, known] of Object.entries(versions)) {
+    const version = Object(data)[name];
+    if (typeof version !== "number" || version <= known) continue;
+    throw new Undecided("newer-format", `${what} has ${name} version ${version}, and this release knows ${known}`);
+  }
+  return conform(schema, data, what, "bad-input");
+}
+
+export function decodeSignedMap<Output>(...parameters: Parameters<typeof decodeMap<Output>>): Output {
+  return readSigned("format", () => decodeMap(...parameters));
 }
 
 /** This release knows no extension. */

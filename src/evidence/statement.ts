@@ -1,10 +1,9 @@
 import * as v from "valibot";
 import { digest } from "../contract/digest.ts";
 import { CONTRACT_VERSION, LIMITS } from "../contract/limits.ts";
-import { bytes, digestSchema, integer, nameSchema } from "../contract/schema.ts";
+import { bytes, countSchema, digestSchema, integer, nameSchema } from "../contract/schema.ts";
 import { originSchema } from "../model/manifest.ts";
 import { TEXT_VERSION } from "../text/text.ts";
-import { Undecided } from "./refusal.ts";
 import { decodeSignedMap, extensionsSchema, refuseCritical } from "./signed-map.ts";
 
 export const LEDGER_ID_BYTES = 16;
@@ -20,12 +19,12 @@ const statementSchema = v.strictObject({
   output: digestSchema,
   promptTokens: integer(1, LIMITS.positions),
   outputTokens: integer(0, LIMITS.positions),
-  timeMs: integer(0, Number.MAX_SAFE_INTEGER),
+  timeMs: countSchema,
   backend: nameSchema,
   arithmetic: nameSchema,
   parent: v.nullable(digestSchema),
   ledger: bytes(LEDGER_ID_BYTES),
-  index: integer(0, Number.MAX_SAFE_INTEGER),
+  index: countSchema,
   extensions: extensionsSchema,
 });
 
@@ -37,15 +36,8 @@ export function receiptIdOf(encodedStatement: Uint8Array): Uint8Array {
 }
 
 export function decodeStatement(encoded: Uint8Array): Statement {
-  const statement = decodeSignedMap(statementSchema, encoded, "the statement", ({ contract, text }) => {
-    refuseNewer("contract", contract, CONTRACT_VERSION);
-    refuseNewer("text", text, TEXT_VERSION);
-  });
+  const versions = { contract: CONTRACT_VERSION, text: TEXT_VERSION };
+  const statement = decodeSignedMap(statementSchema, encoded, "the statement", versions);
   refuseCritical(statement.extensions, "the statement");
   return statement;
-}
-
-function refuseNewer(what: string, version: unknown, known: number): void {
-  if (typeof version !== "number" || version <= known) return;
-  throw new Undecided("newer-format", `the receipt has ${what} version ${version}, and this release knows ${known}`);
 }

@@ -15,9 +15,9 @@ export const SALT_BYTES = 32;
 export const MARK_BYTES = 4;
 const HEAD_BYTES = SALT_BYTES + 4;
 
-const tokensSchema = v.array(integer(0, LIMITS.vocabulary - 1));
+export const tokensSchema = v.array(integer(0, LIMITS.vocabulary - 1));
 
-const inputsSchema = v.strictObject({
+export const inputsSchema = v.strictObject({
   request: v.pipe(bytes(), v.maxLength(LIMITS.requestBytes)),
   declared: declaredSchema,
   settings: settingsSchema,
@@ -69,28 +69,33 @@ export function encodeTranscript(transcript: Transcript): { encoded: Uint8Array;
   return { encoded, digests: digestsOf(salt, inputs, output) };
 }
 
-/**
- * Compares the digests before it decodes anything, so that a stranger's edit is never blamed on the signer.
- * `offset` is where the receipt begins in its file.
- */
-export function openTranscript(encoded: Uint8Array, statement: Statement, offset: number): Transcript {
-  if (encoded.length === 0) {
-    throw new Undecided("transcript-withheld", "the receipt has no transcript; ask its signer for the whole receipt");
-  }
+/** Cuts a transcript into its parts, which must have the statement's digests. `offset` is where the receipt begins in its file. */
+export function matchTranscript(
+  encoded: Uint8Array,
+  statement: Statement,
+  offset: number,
+): Record<keyof Transcript, Uint8Array> {
   const inputsBytes =
     encoded.length < HEAD_BYTES ? 0 : new DataView(encoded.buffer, encoded.byteOffset).getUint32(SALT_BYTES, true);
   const salt = encoded.subarray(0, SALT_BYTES);
-  const parts = {
-    inputs: encoded.subarray(HEAD_BYTES, HEAD_BYTES + inputsBytes),
-    output: encoded.subarray(HEAD_BYTES + inputsBytes),
-  };
-  const digests = digestsOf(salt, parts.inputs, parts.output);
+  const inputs = encoded.subarray(HEAD_BYTES, HEAD_BYTES + inputsBytes);
+  const output = encoded.subarray(HEAD_BYTES + inputsBytes);
+  const digests = digestsOf(salt, inputs, output);
   for (const part of ["inputs", "output"] as const) {
     if (equalBytes(digests[part], statement[part])) continue;
     const fault = `the transcript of the receipt at byte ${offset} does not match the signed digest of its ${part}`;
     throw new Refuted("transcript", "file", fault);
   }
+  return { salt, inputs, output };
+}
 
+/** Compares the digests before it decodes anything, so that a stranger's edit is never blamed on the signer. */
+export function openTranscript(encoded: Uint8Array, statement: Statement, offset: number): Transcript {
+  if (encoded.length === 0) {
+    const remedy = "it was withheld or erased; ask its signer or its client for the whole receipt";
+    throw new Undecided("transcript-withheld", `the receipt has no transcript: ${remedy}`);
+  }
+  const { salt, ...parts } = matchTranscript(encoded, statement, offset);
   const inputs = decodeSignedMap(inputsSchema, parts.inputs, "the transcript's inputs");
   const output = decodeSignedMap(outputSchema, parts.output, "the transcript's output");
   refuseCritical(inputs.extensions, "the transcript");

@@ -4,7 +4,14 @@ import { pieceDigestBytes } from "../contract/digest.ts";
 import { type ErrorCode, messageOf, TallystickError } from "../contract/errors.ts";
 import type { Program } from "../contract/program.ts";
 import { tensorBytes } from "../contract/tensor.ts";
-import type { Batch, Machine, SealSums, Values } from "../engine/backend.ts";
+import {
+  type Batch,
+  type Machine,
+  PAGE_POSITIONS,
+  type SealSums,
+  storedWidth,
+  type Values,
+} from "../engine/backend.ts";
 
 /** What kernels/addon.cc exports. */
 export interface Addon {
@@ -16,6 +23,7 @@ export interface Addon {
 interface NativeMachine extends Pick<Machine, "upload" | "run" | "close"> {
   read(slot: number, digits: Int32Array, exponents: Int32Array): void;
   write(slot: number, digits: Int32Array, exponents: Int32Array): void;
+  readPage(cache: number, page: number, numbers: Int32Array): void;
   digestPieces(slot: number, rows: number, digests: Uint8Array): void;
   takeSealSums(): { tensor: number; inputs: BigInt64Array; low: bigint; high: bigint }[];
 }
@@ -61,6 +69,12 @@ export class AddonMachine implements Machine {
 
   write(slot: number, { digits, exponents }: Values): void {
     explained(() => this.#native.write(slot, digits, exponents));
+  }
+
+  readPage(cache: number, page: number): Int32Array {
+    const numbers = new Int32Array(PAGE_POSITIONS * storedWidth(this.#program.caches[cache]));
+    explained(() => this.#native.readPage(cache, page, numbers));
+    return numbers;
   }
 
   takeSealSums(): SealSums[] {

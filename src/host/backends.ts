@@ -93,3 +93,24 @@ export async function startReference(first: Backend, threads?: number): Promise<
   await selfTest(reference);
   return reference;
 }
+
+/** Judges fault proofs: the plain reference, in the ring. It shares no inner product with a fast kernel. */
+export async function startJudge(): Promise<Backend> {
+  const judge = await wasmBackend({ arithmetic: "ring", threads: 1 });
+  await selfTest(judge);
+  return judge;
+}
+
+/** A back end that is named is traced even if it fails its self-test, since a trace is there to find the fault. */
+export function startTraced(
+  choice: BackendChoice,
+  options: BackendOptions,
+  notify: Notify,
+  program: Program,
+): Promise<Backend> {
+  return startBackend(choice, options, notify, program).catch((error) => {
+    if (choice === "auto" || error.code !== "backend-fault") throw error;
+    notify(`Tracing it all the same: ${error.message}`);
+    return findBackend(choice, options);
+  });
+}

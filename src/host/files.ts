@@ -25,6 +25,16 @@ export async function readText(path: string): Promise<string> {
   return decodeFile(await readBytes(path), path);
 }
 
+export function listFolder(folder: string): Promise<string[]> {
+  return reading(folder, async () => (await readdir(folder)).sort());
+}
+
+/** Enough to tell kinds of file apart. */
+export async function readHead(path: string): Promise<Uint8Array> {
+  const source = await fileSource(path);
+  return source.read(0, Math.min(source.size, 256));
+}
+
 /** Undefined if nothing can be reached at the path. Follows links. */
 export function statOf(path: string): Promise<Stats | undefined> {
   return stat(path).catch(() => undefined);
@@ -156,9 +166,42 @@ function isRunning(pid: number): boolean {
 
 /** Turns a failure of `action` into one that names the path. */
 export function writing<Result>(path: string, action: Promise<Result>): Promise<Result> {
-  return action.catch((cause) => {
-    throw new TallystickError("storage", `cannot write ${path}: ${reasonOf(cause)}`, { cause });
-  });
+  return action.catch((cause) => Promise.reject(cannotWrite(path, cause)));
+}
+
+export function writingSync<Result>(path: string, action: () => Result): Result {
+  try {
+    return action();
+  } catch (cause) {
+    throw cannotWrite(path, cause);
+  }
+}
+
+function cannotWrite(path: string, cause: unknown): TallystickError {
+  return new TallystickError("storage", `cannot write ${path}: ${reasonOf(cause)}`, { cause });
+}
+
+const RUN_BYTES = 2 ** 20;
+
+/** Writes many small pieces in a few large ones, as `writeAtomically` does. */
+export function writePieces(
+  path: string,
+  pieces: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
+  mode?: number,
+): Promise<void> {
+  const write = async (append: Append): Promise<void> => {
+    const run: Uint8Array[] = [];
+    let bytes = 0;
+    for await (const piece of pieces) {
+      run.push(piece);
+      bytes += piece.length;
+      if (bytes < RUN_BYTES) continue;
+      await append(Buffer.concat(run.splice(0)));
+      bytes = 0;
+    }
+    await append(Buffer.concat(run));
+  };
+  return writeAtomically(path, write, mode);
 }
 
 export function appender(path: string, file: FileHandle): Append {

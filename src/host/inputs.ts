@@ -1,36 +1,29 @@
 // Finds what the paths given to `verify` and `inspect` stand for.
 import { createReadStream } from "node:fs";
-import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { utf8ToBytes } from "@noble/hashes/utils.js";
-import { messageOf, TallystickError } from "../contract/errors.ts";
+import { peekFile } from "../contract/decode.ts";
+import { checkLimit, messageOf } from "../contract/errors.ts";
+import { CHECKPOINT_BYTES, parseSaved, type SavedCheckpoint, startsAsCheckpoint } from "../evidence/checkpoint.ts";
 import { startsAsBase64 } from "../evidence/containers.ts";
-import type { Chunks } from "../evidence/envelope.ts";
+import { type Chunks, encodeEnvelope } from "../evidence/envelope.ts";
 import { isModelFile } from "../model/file.ts";
-import { fileSource, reading, statOf } from "./files.ts";
+import { listFolder, readHead, reading, readText, statOf } from "./files.ts";
 
 const FOLDER_DEPTH = 64;
-const HEAD_BYTES = 256;
 
 export type Input =
-  /** `mayBeStray`: it only lay in a folder, so it may be of any kind. */
-  | { kind: "data"; path: string; mayBeStray: boolean; read(): Chunks }
-  | { kind: "model"; path: string }
+  /** `mayBeStray`: it only lay in a folder, so it may be of any kind. `isPipe`: it can be read only once. */
+  | { kind: "data"; path: string; mayBeStray: boolean; isPipe: boolean; read(): Chunks }
+  | { kind: "model" | "checkpoint"; path: string }
   | { kind: "skipped"; path: string; reason: string }
   | { kind: "unusable"; path: string; message: string };
 
-export function listFolder(folder: string): Promise<string[]> {
-  return reading(folder, async () => (await readdir(folder)).sort());
-}
-
-export async function readHead(path: string): Promise<Uint8Array> {
-  const source = await fileSource(path);
-  return source.read(0, Math.min(source.size, HEAD_BYTES));
-}
-
 /** `argument` is a file, a folder, `-`, `last` or base64. */
 export async function findInputs(argument: string, home: string): Promise<Input[]> {
-  const data = (path: string, read: () => Chunks): Input[] => [{ kind: "data", path, mayBeStray: false, read }];
+  const data = (path: string, read: () => Chunks): Input[] => [
+    { kind: "data", path, mayBeStray: false, isPipe: path === "-", read },
+  ];
   if (argument === "-") return data("-", () => process.stdin);
   if (argument === "last") return data("last", () => lastReceipt(home));
   if (startsAsBase64(argument)) return data("(base64 argument)", () => [utf8ToBytes(argument)]);
@@ -40,10 +33,13 @@ export async function findInputs(argument: string, home: string): Promise<Input[
 }
 
 async function* lastReceipt(home: string): AsyncGenerator<Uint8Array> {
-  const { Ledger } = await import("./ledger.ts");
-  const receipt = await Ledger.last(home);
-  if (!receipt) throw new TallystickError("bad-input", `there is no last receipt: no turn has been run in ${home}`);
-  yield receipt;
+  const { Ledgers } = await import("./ledger/ledgers.ts");
+  yield encodeEnvelope(new Ledgers(home).locate("last", ({ ledger, index }) => ledger.receipt(index)));
+}
+
+export async function readCheckpoint(path: string): Promise<SavedCheckpoint> {
+  checkLimit(`the bytes in the checkpoint ${path}`, (await statOf(path))?.size ?? 0, 2 * CHECKPOINT_BYTES);
+  return parseSaved(await readText(path), path);
 }
 
 async function* readStream(path: string): AsyncGenerator<Uint8Array> {
@@ -62,8 +58,16 @@ async function walk(path: string, depth: number, seen: Set<string>, inputs: Inpu
     if (!status?.isDirectory()) {
       // Reading a pipe or a device that merely lay in a folder could wait for ever.
       if (!status?.isFile() && (mayBeStray || (status && depth > 0))) return skip("it is not a plain file");
-      if (status?.isFile() && isModelFile(await readHead(path))) return inputs.push({ kind: "model", path });
-      return inputs.push({ kind: "data", path, mayBeStray, read: () => readStream(path) });
+      const head = status?.isFile() ? await readHead(path) : undefined;
+      if (head && isModelFile(head)) return inputs.push({ kind: "model", path });
+      if (head && startsAsCheckpoint(peekFile(head))) return inputs.push({ kind: "checkpoint", path });
+      return inputs.push({
+        kind: "data",
+        path,
+        mayBeStray,
+        isPipe: status !== undefined && !head,
+        read: () => readStream(path),
+      });
     }
     const identity = `${status.dev}:${status.ino}`;
     if (seen.has(identity)) return skip("it leads to a folder that was already searched");

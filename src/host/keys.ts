@@ -1,85 +1,107 @@
+// The home's own signing keys, one for each role.
 import { createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject, sign } from "node:crypto";
-import { link, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
-import { peekFile } from "../contract/decode.ts";
-import { TallystickError } from "../contract/errors.ts";
-import { formatKey, KEY_PREFIX, type PublicKey, parseKeys, type Signer } from "../evidence/keys.ts";
-import { readText, statOf, syncFolder, withTemporary, writeAtomically, writing } from "./files.ts";
+import { messageOf, TallystickError } from "../contract/errors.ts";
+import { checkSignature, encodeHead, readEnvelopes } from "../evidence/envelope.ts";
+import type { PublicKey, Role, Signer } from "../evidence/keys.ts";
+import { signSuccession } from "../evidence/succession.ts";
+import { readBytes, readText, removeAbandoned, statOf, writePieces } from "./files.ts";
 import { privateFolder } from "./home.ts";
-import { listFolder, readHead } from "./inputs.ts";
+import { withLock } from "./lock.ts";
+import { storePolicy } from "./trust.ts";
 
-/** The home's key for receipts. The first use creates it and trusts it. */
-export async function openSigner(home: string, notify: (message: string) => void): Promise<Signer> {
-  const path = join(home, "keys", "receipts.pem");
-  if (!(await statOf(path)) && (await createKey(home, path))) notify(`Created a signing key, ${path}`);
-  const text = await readText(path);
-  try {
-    return signerOf(createPrivateKey(text));
-  } catch {
-    const remedy = "restore it from a backup, or move it away to get a new key";
-    throw new TallystickError("storage", `${path} is not an Ed25519 private key in PEM form; ${remedy}`);
-  }
+const OWNER_ONLY = 0o600;
+
+function keyPath(home: string, role: Role): string {
+  return join(home, "keys", `${role}.pem`);
 }
 
-function signerOf(key: KeyObject): Signer {
-  if (key.asymmetricKeyType !== "ed25519") throw new TypeError("not an Ed25519 key");
-  const bytes = Buffer.from(createPublicKey(key).export({ format: "jwk" }).x as string, "base64url");
-  return { publicKey: { role: "receipts", bytes }, sign: (message) => sign(null, message, key) };
+function lineagePath(home: string, role: Role): string {
+  return join(home, "keys", `${role}.successions`);
 }
 
-/** The key is trusted before it exists, so no crash leaves a home that doubts itself. False if another process won. */
-async function createKey(home: string, path: string): Promise<boolean> {
-  const { privateKey } = generateKeyPairSync("ed25519");
-  const { publicKey } = signerOf(privateKey);
-  const trustPath = join(await privateFolder(home, "trusted"), `${bytesToHex(publicKey.bytes.subarray(0, 8))}.pub`);
-  await writeAtomically(trustPath, (append) => append(utf8ToBytes(`${formatKey(publicKey)}\n`)));
+/** Undefined if the home has no such key yet. */
+export async function readSigner(home: string, role: Role): Promise<Signer | undefined> {
+  const path = keyPath(home, role);
+  if (!(await statOf(path))) return undefined;
+  const key = parsePrivateKey(await readText(path), path);
+  // Read second, so that a rotation meanwhile can only add to it.
+  return signerOf(key, role, await readLineage(lineagePath(home, role)));
+}
 
+/** The first use creates the key and trusts it. */
+export async function openSigner(home: string, role: Role, notify: (message: string) => void): Promise<Signer> {
+  const create = async (): Promise<Signer> => {
+    const signer = await replaceKey(home, role);
+    notify(`Created a signing key, ${keyPath(home, role)}`);
+    return signer;
+  };
+  return (await readSigner(home, role)) ?? locked(home, async () => (await readSigner(home, role)) ?? create());
+}
+
+/** The old key vouches for the new one, and is moved to the folder `retired`. */
+export function rotateKey(home: string, role: Role): Promise<{ old?: PublicKey; key: PublicKey }> {
+  return locked(home, async () => {
+    const old = await readSigner(home, role);
+    if (old) {
+      const retired = join(
+        await privateFolder(home, "keys/retired"),
+        `${role}-${bytesToHex(old.publicKey.bytes.subarray(0, 8))}.pem`,
+      );
+      await writePieces(retired, [await readBytes(keyPath(home, role))], OWNER_ONLY);
+    }
+    return { old: old?.publicKey, key: (await replaceKey(home, role, old)).publicKey };
+  });
+}
+
+async function locked<Result>(home: string, action: () => Promise<Result>): Promise<Result> {
   const folder = await privateFolder(home, "keys");
-  const pem = privateKey.export({ format: "pem", type: "pkcs8" }) as string;
+  await removeAbandoned(folder);
+  return withLock(join(folder, "lock"), action);
+}
+
+/** The key is trusted and vouched for before it exists, so no crash leaves a home that doubts itself. */
+async function replaceKey(home: string, role: Role, old?: Signer): Promise<Signer> {
+  const { privateKey } = generateKeyPairSync("ed25519");
+  const { publicKey } = signerOf(privateKey, role, []);
+  await storePolicy(home, { keys: [publicKey], revocations: [] });
+  const lineage = old ? [...old.lineage, signSuccession(old, publicKey.bytes)] : [];
+  if (old) await writePieces(lineagePath(home, role), lineage);
+  await writePieces(
+    keyPath(home, role),
+    [utf8ToBytes(privateKey.export({ format: "pem", type: "pkcs8" }) as string)],
+    OWNER_ONLY,
+  );
+  return signerOf(privateKey, role, lineage);
+}
+
+function parsePrivateKey(text: string, path: string): KeyObject {
   try {
-    await withTemporary(folder, async (temporary) => {
-      await writeAtomically(temporary, (append) => append(utf8ToBytes(pem)), 0o600);
-      // Unlike a rename, a link never replaces a key that is already there.
-      await writing(path, link(temporary, path));
-    });
+    const key = createPrivateKey(text);
+    if (key.asymmetricKeyType === "ed25519") return key;
+  } catch {
+    // Refused below, in words that repeat nothing of the file.
+  }
+  const remedy = "restore it from a backup, or move it away to get a new key";
+  throw new TallystickError("storage", `${path} is not an Ed25519 private key in PEM form; ${remedy}`);
+}
+
+function signerOf(key: KeyObject, role: Role, lineage: Uint8Array[]): Signer {
+  const bytes = Buffer.from(createPublicKey(key).export({ format: "jwk" }).x as string, "base64url");
+  return { publicKey: { role, bytes }, lineage, sign: (message) => sign(null, message, key) };
+}
+
+async function readLineage(path: string): Promise<Uint8Array[]> {
+  const lineage: Uint8Array[] = [];
+  if (!(await statOf(path))) return lineage;
+  try {
+    for await (const succession of readEnvelopes([await readBytes(path)])) {
+      checkSignature(succession, succession.offset);
+      lineage.push(encodeHead(succession));
+    }
+    return lineage;
   } catch (error) {
-    await rm(trustPath);
-    if (await statOf(path)) return false;
-    throw error;
+    throw new TallystickError("storage", `${path} is damaged: ${messageOf(error)}; restore it, or move it away`);
   }
-  await syncFolder(folder);
-  return true;
-}
-
-export async function storedTrust(home: string): Promise<PublicKey[]> {
-  const folder = join(home, "trusted");
-  return (await statOf(folder)) ? keysInFolder(folder) : [];
-}
-
-/** `source` is a key's text, a file of keys, or a folder of such files. */
-export async function readTrust(source: string): Promise<PublicKey[]> {
-  const status = await statOf(source);
-  // What looks like a key or a secret must not be repeated as a missing file's name.
-  const isText = /^\s*(tallystick:|-----|MC4CAQ|[0-9a-f]{32})/i.test(source);
-  if (!status && isText) return parseKeys(source, "the text given to --trust");
-  if (!status?.isDirectory()) return parseKeys(await readText(source), source);
-  const keys = await keysInFolder(source);
-  if (keys.length === 0) throw new TallystickError("bad-input", `${source} holds no public key`);
-  return keys;
-}
-
-async function keysInFolder(folder: string): Promise<PublicKey[]> {
-  const keys: PublicKey[] = [];
-  for (const name of await listFolder(folder)) {
-    const path = join(folder, name);
-    if (name.startsWith(".") || !(await statOf(path))?.isFile()) continue;
-    const isKey =
-      name.endsWith(".pub") ||
-      peekFile(await readHead(path))
-        .trimStart()
-        .startsWith(KEY_PREFIX);
-    if (isKey) keys.push(...parseKeys(await readText(path), path));
-  }
-  return keys;
 }

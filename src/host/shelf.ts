@@ -9,10 +9,9 @@ export async function openModelFile(path: string): Promise<ModelFile> {
 }
 
 /** A verifier's models: the files that it was given, and then its store. */
-export function storeShelf(store: ModelStore, given: ModelFile[], requiredId?: Uint8Array): Shelf {
+export function storeShelf(store: ModelStore, given: ModelFile[]): Shelf {
   const files = new Map(given.map((file) => [bytesToHex(file.label.id), file]));
   return {
-    requiredId,
     async find(id) {
       const key = bytesToHex(id);
       const stored = files.has(key) ? undefined : await store.find(id);

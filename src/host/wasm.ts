@@ -1,9 +1,9 @@
 import { readFile } from "node:fs/promises";
 import { Worker } from "node:worker_threads";
 import { messageOf, TallystickError } from "../contract/errors.ts";
+import { remember } from "../contract/remember.ts";
 import type { Arithmetic, Backend, SealReference } from "../engine/backend.ts";
 import { CrewPool, type Spawn } from "../engine/wasm/crew.ts";
-import { remember } from "../engine/wasm/layout.ts";
 import { createWasmBackend } from "../engine/wasm/machine.ts";
 import { type Compiled, compileReference } from "../engine/wasm/module.ts";
 import { WasmSealReference } from "../engine/wasm/seal.ts";

@@ -3,12 +3,12 @@ import { concatBytes } from "@noble/hashes/utils.js";
 import { bytesOf, sha256 } from "../contract/digest.ts";
 import { checkLimit, TallystickError } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
-import { leafHash } from "../contract/merkle.ts";
+import { leafHash, type Range } from "../contract/merkle.ts";
 import { pack } from "../contract/pack.ts";
 import type { Program } from "../contract/program.ts";
 import { checkTensorBytes, type Matrix, rowBytes, type Tensor, tensorBytes, totalBytes } from "../contract/tensor.ts";
 import { mapAhead } from "./ahead.ts";
-import { ModelHasher, PIECE_BYTES } from "./id.ts";
+import { cutFromPieces, firstLeaves, ModelHasher, PIECE_BYTES, pieceLeaves, wholePieces } from "./id.ts";
 import { decodeLabel, decodeManifest, type Label, type Manifest, type ManifestText, type Origin } from "./manifest.ts";
 
 const MAGIC = Uint8Array.of(0x89, 0x54, 0x4c, 0x4d, 0x0d, 0x0a, 0x1a, 0x0a);
@@ -42,6 +42,18 @@ export type TensorVisitor = (tensor: number, firstRow: number, bytes: Uint8Array
 
 /** Reads some of a matrix's records again. They are the very bytes that were hashed before, or it fails. */
 export type RecordReader = (tensor: number, firstRow: number, rows: number) => Promise<Uint8Array>;
+
+/** What one pass over a model file leaves. */
+export interface HashedModel {
+  id: Uint8Array;
+  text: ModelText;
+  encodedManifest: Uint8Array;
+  /** Those of the id's tree. */
+  leaves: Uint8Array[];
+  /** Reads again, as `records` does, the whole pieces that hold these bytes of a tensor. */
+  pieces(tensor: number, bytes: Range): Promise<Uint8Array>;
+  records: RecordReader;
+}
 
 export function isModelFile(head: Uint8Array): boolean {
   return equalBytes(head.subarray(0, MAGIC.length), MAGIC);
@@ -77,7 +89,7 @@ export class ModelFile {
   }
 
   /** One pass over the tensors. The id is that of the very bytes handed out, whatever the label claims. */
-  async read(visit: TensorVisitor): Promise<{ id: Uint8Array; text: ModelText; records: RecordReader }> {
+  async read(visit: TensorVisitor): Promise<HashedModel> {
     const { tensors } = this.manifest;
     const hasher = new ModelHasher();
     // One buffer for the run in hand and one for each read ahead: fresh memory costs more than the reading.
@@ -95,31 +107,27 @@ export class ModelFile {
       if (tensor.type !== "bytes") visit(run.tensor, run.firstRow, bytes);
       else if (tensor.name === this.manifest.tokenizer) tokenizer = new Uint8Array(bytes);
     }
-    return {
-      id: hasher.id(this.#encodedManifest),
-      text: { tokenizer, ...this.#text },
-      records: this.#recordReader(hasher.leaves),
+    const leaves = [leafHash(this.#encodedManifest), ...hasher.leaves];
+    const pieces = this.#pieceReader(leaves);
+    const records: RecordReader = async (tensor, firstRow, rows) => {
+      const [start, end] = [firstRow, firstRow + rows].map((row) => row * rowBytes(tensors[tensor] as Matrix));
+      return cutFromPieces(await pieces(tensor, [start, end]), [start, end]);
     };
+    const id = hasher.id(this.#encodedManifest);
+    return { id, text: { tokenizer, ...this.#text }, encodedManifest: this.#encodedManifest, leaves, pieces, records };
   }
 
-  #recordReader(leaves: Uint8Array[]): RecordReader {
+  #pieceReader(leaves: Uint8Array[]): HashedModel["pieces"] {
     const { tensors } = this.manifest;
-    const starts = [{ offset: HEADER_BYTES, leaf: 0 }];
-    for (const [index, size] of tensors.map(tensorBytes).entries()) {
-      starts.push({ offset: starts[index].offset + size, leaf: starts[index].leaf + Math.ceil(size / PIECE_BYTES) });
-    }
-    return async (tensor, firstRow, rows) => {
-      const matrix = tensors[tensor] as Matrix;
-      const [start, end] = [firstRow, firstRow + rows].map((row) => row * rowBytes(matrix));
-      const from = start - (start % PIECE_BYTES);
-      const to = Math.min(Math.ceil(end / PIECE_BYTES) * PIECE_BYTES, tensorBytes(matrix));
-      const bytes = await this.#source.read(starts[tensor].offset + from, to - from);
-      for (let at = 0; at < bytes.length; at += PIECE_BYTES) {
-        const leaf = leaves[starts[tensor].leaf + (from + at) / PIECE_BYTES];
-        if (equalBytes(leafHash(bytes.subarray(at, at + PIECE_BYTES)), leaf)) continue;
-        throw damaged("the model file", `${matrix.name} has changed since it was loaded`);
-      }
-      return bytes.subarray(start - from, end - from);
+    const firsts = firstLeaves(tensors);
+    const offsets = [HEADER_BYTES];
+    for (const [index, tensor] of tensors.entries()) offsets.push(offsets[index] + tensorBytes(tensor));
+    return async (tensor, range) => {
+      const [from, to] = wholePieces(tensors[tensor], range);
+      const bytes = await this.#source.read(offsets[tensor] + from, to - from);
+      const first = firsts[tensor] + from / PIECE_BYTES;
+      if (pieceLeaves(bytes).every((leaf, at) => equalBytes(leaf, leaves[first + at]))) return bytes;
+      throw damaged("the model file", `${tensors[tensor].name} has changed since it was loaded`);
     };
   }
 }

@@ -1,10 +1,12 @@
 import { expect } from "vitest";
-import { linkChains } from "../../src/audit/verify/chain.ts";
-import { Verifier } from "../../src/audit/verify/verifier.ts";
+import { audit } from "../../src/audit/verify/audit.ts";
+import { outcomeOf } from "../../src/audit/verify/findings.ts";
+import { LocalReplayer } from "../../src/audit/verify/local.ts";
+import { memoryTable } from "../../src/audit/verify/table.ts";
 import { TallystickError } from "../../src/contract/errors.ts";
-import { findReceipts } from "../../src/evidence/containers.ts";
-import { Refuted } from "../../src/evidence/refusal.ts";
-import { MODULES, startReference } from "../../src/host/backends.ts";
+import { findEvidence } from "../../src/evidence/containers.ts";
+import { Trust } from "../../src/evidence/trust.ts";
+import { MODULES, startJudge, startReference } from "../../src/host/backends.ts";
 import { fastBackend, hex, SIGNER, tinyFile } from "../support/tiny.ts";
 
 export function shelfOf(files, overrides = {}) {
@@ -16,27 +18,39 @@ export function shelfOf(files, overrides = {}) {
   };
 }
 
-/** Each receipt's outcome, flattened. */
-export async function checkAll(receipts: Uint8Array[], options = {}) {
-  const verifier = new Verifier({
-    trusted: [SIGNER.publicKey],
+export function replayerOf(options = {}) {
+  return new LocalReplayer({
     shelf: shelfOf([tinyFile]),
     modules: MODULES,
     backend: async () => fastBackend,
     reference: (first) => startReference(first, 1),
     ...options,
   });
-  async function* findings() {
-    for await (const item of findReceipts(receipts, "the file")) {
-      yield item instanceof Error ? { receiptId: null, refusal: item } : await verifier.verify(item);
-    }
-  }
+}
+
+/** Each finding in one file of these chunks, flattened. */
+export async function checkAll(
+  chunks: Uint8Array[],
+  { trusted = [SIGNER.publicKey], revocations = [], ...options } = {},
+) {
+  const replayer = replayerOf(options);
+  const trust = new Trust({ keys: trusted, revocations });
+  const sources = [{ path: "the file", items: findEvidence(chunks, "the file") }];
+  const tables = { histories: memoryTable(), places: memoryTable() };
   const results = [];
-  for await (const { receiptId, certified, refusal } of linkChains(findings())) {
-    const outcome = certified ? "verified" : refusal instanceof Refuted ? "refuted" : "undecided";
-    results.push({ outcome, receiptId, ...certified, ...refusal, message: refusal?.message });
+  for await (const finding of audit(sources, { trust, replayer, judge: startJudge, ...tables, ...options })) {
+    const { kind, receiptId, proved, refusal } = finding;
+    results.push({
+      kind,
+      outcome: outcomeOf(finding),
+      receiptId,
+      ...proved,
+      ...refusal,
+      message: refusal?.message,
+      finding,
+    });
   }
-  verifier.close();
+  await replayer.close();
   return results;
 }
 

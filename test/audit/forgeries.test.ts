@@ -49,8 +49,8 @@ describe("model", async () => {
   });
 
   test("another model than the one demanded", async () => {
-    const shelf = shelfOf([tinyFile, other], { requiredId: other.label.id });
-    expect(await check(receipt, { shelf })).toMatchObject(refuted("wrong-model", bothIds));
+    const shelf = shelfOf([tinyFile, other]);
+    expect(await check(receipt, { shelf, modelId: other.label.id })).toMatchObject(refuted("wrong-model", bothIds));
   });
 
   test("other weights under this model's id", async () => {

@@ -2,9 +2,9 @@ import { cpSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
-import { decodeEnvelope } from "../../src/evidence/envelope.ts";
+import { decodeEnvelope, encodeEnvelope } from "../../src/evidence/envelope.ts";
 import { decodeStatement } from "../../src/evidence/statement.ts";
-import { Ledger } from "../../src/host/ledger.ts";
+import { Ledgers } from "../../src/host/ledger/ledgers.ts";
 import { workspace } from "../support/cli.ts";
 import { takeApart } from "../support/forge.ts";
 import { hex, TINY, user } from "../support/tiny.ts";
@@ -15,10 +15,10 @@ const run = (args: string[], options = {}) => call([...RUN, "--max-tokens", "6",
 const utf16 = (text: string) => Buffer.from(`\uFEFF${text}`, "utf16le");
 
 async function storedReceipts(folder = home) {
-  const ledger = await Ledger.open(folder);
-  const receipts = Array.from({ length: ledger.size }, (_, index) => ledger.get(index));
-  await ledger.close();
-  return receipts;
+  const ledgers = new Ledgers(folder);
+  return ledgers.read(ledgers.choose(), (ledger) =>
+    Array.from({ length: ledger.size }, (_, index) => encodeEnvelope(ledger.receipt(index))),
+  );
 }
 
 test("a turn prints its fields, stores its receipt, and keeps the key private", async () => {

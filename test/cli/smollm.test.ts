@@ -1,11 +1,16 @@
 // A real model, from the hub: identical garbage would still be garbage.
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
+import { Layout } from "../../src/audit/trace/layout.ts";
+import { encodeProof } from "../../src/evidence/proof.ts";
+import { openModelFile } from "../../src/host/shelf.ts";
 import { cpuMissing } from "../support/backends.ts";
 import { workspace } from "../support/cli.ts";
+import { fastBackend } from "../support/tiny.ts";
+import { crossCheck, resign, suite, traceOn } from "../trace/support.ts";
 
 const MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac";
-const { call, path } = workspace();
+const { call, path, write } = workspace();
 // Kept between runs, to save the download.
 const operator = { env: { TALLYSTICK_HOME: fileURLToPath(new URL("../../build-test-home", import.meta.url)) } };
 
@@ -55,4 +60,25 @@ test("a sampled turn has one digest on every back end, arithmetic and thread cou
     }
   }
   expect(digests.size).toBe(1);
+});
+
+test("at 512 positions, a proof about any of its large steps is under 2 MB", async () => {
+  const prompt = Array.from({ length: 512 }, (_, index) => (index * 7919) % 49_152);
+  const file = await openModelFile((await call(["convert", MODEL, "--json"], operator)).json.path);
+  const task = { file, work: { ...suite.work, tokens: prompt, prompt: 512 } };
+  const layout = new Layout(file, task.work);
+  const honest = await traceOn(fastBackend, task);
+  for (const name of ["layer.29.attention", "layer.29.mlp.output", "output"]) {
+    const faulty = await resign(
+      honest,
+      {},
+      (leaves) => (leaves[layout.indexOf({ position: 511, step: layout.stepNamed(name), piece: 0 })][0] ^= 1),
+    );
+    const proof = encodeProof(await (await crossCheck(honest, faulty, { file })).prove());
+    expect(proof.length).toBeLessThan(2e6);
+    expect(await call(["verify", write("proof", proof), "--json", "--offline"])).toMatchObject({
+      status: 0,
+      json: { position: 511, step: name },
+    });
+  }
 });

@@ -3,9 +3,10 @@ import { ED25519_TORSION_SUBGROUP, ed25519 } from "@noble/curves/ed25519.js";
 import { bytesToNumberLE, numberToBytesLE } from "@noble/curves/utils.js";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { findReceipts } from "../../src/evidence/containers.ts";
-import { decodeEnvelope, encodeEnvelope, signEnvelope } from "../../src/evidence/envelope.ts";
-import { formatKey, parseKeys } from "../../src/evidence/keys.ts";
+import { findEvidence } from "../../src/evidence/containers.ts";
+import { decodeEnvelope, encodeEnvelope, KIND, signEnvelope } from "../../src/evidence/envelope.ts";
+import { formatKey, isSignedBy, portableCheck } from "../../src/evidence/keys.ts";
+import { parsePolicy } from "../../src/evidence/policy.ts";
 import { check, checkAll, refuted, VERIFIED } from "../audit/check.ts";
 import { forge } from "../support/forge.ts";
 import { hex, loadTiny, SIGNER, turnOn, utf8 } from "../support/tiny.ts";
@@ -53,8 +54,30 @@ describe("signatures", () => {
     );
   });
 
+  test("Node's check and the browser's agree, on points of every order", () => {
+    const { scalar } = ed25519.utils.getExtendedPublicKey(SIGNER.secret);
+    const torsion = ED25519_TORSION_SUBGROUP.map((point) => Point.fromHex(point));
+    const accepted = [];
+    for (const [r, base] of [
+      [0n, Point.ZERO],
+      [5n, Point.BASE.multiply(5n)],
+    ]) {
+      for (const [i, inKey] of torsion.entries()) {
+        for (const [j, inR] of torsion.entries()) {
+          const [key, R] = [Point.fromBytes(envelope.key).add(inKey), base.add(inR)].map((point) => point.toBytes());
+          const k = bytesToNumberLE(createHash("sha512").update(R).update(key).update(signedBytes).digest());
+          const signature = Buffer.concat([R, numberToBytesLE((r + k * scalar) % Point.Fn.ORDER, 32)]);
+          const holds = isSignedBy(key, signedBytes, signature);
+          expect(portableCheck(key)(signedBytes, signature)).toBe(holds);
+          if (holds) accepted.push([r, torsion[i].is0(), torsion[j].is0()]);
+        }
+      }
+    }
+    expect(accepted).toEqual([[5n, true, true]]);
+  });
+
   test("one made for another kind of evidence", async () => {
-    const { signature } = signEnvelope(2, envelope.payload, envelope.attachment, SIGNER);
+    const { signature } = signEnvelope(KIND.trace, envelope.payload, envelope.attachment, SIGNER);
     expect(await check(withSignature(signature))).toMatchObject(refuted("signature", /byte 0/, "file"));
   });
 });
@@ -120,7 +143,7 @@ describe("containers", () => {
   const base64 = Buffer.from(receipt).toString("base64");
   const payloads = async (chunks) => {
     const found = [];
-    for await (const item of findReceipts(chunks, "the file")) found.push(hex(encodeEnvelope(item.envelope)));
+    for await (const item of findEvidence(chunks, "the file")) found.push(hex(encodeEnvelope(item.envelope)));
     return found;
   };
 
@@ -169,9 +192,9 @@ describe("containers", () => {
 
 test("a key's text reads back, and any one wrong digit is caught", () => {
   const text = formatKey(SIGNER.publicKey);
-  expect(parseKeys(` ${text}\r\n${text}\n`, "it")).toEqual([SIGNER.publicKey, SIGNER.publicKey]);
+  expect(parsePolicy(` ${text}\r\n${text}\n`, "it").keys).toEqual([SIGNER.publicKey, SIGNER.publicKey]);
   for (let index = "tallystick:receipts:".length; index < text.length; index++) {
     const mistyped = text.slice(0, index) + (text[index] === "0" ? "1" : "0") + text.slice(index + 1);
-    expect(() => parseKeys(mistyped, "it")).toThrow(/mistyped/);
+    expect(() => parsePolicy(mistyped, "it")).toThrow(/mistyped/);
   }
 });

@@ -1,8 +1,10 @@
 // A scenario becomes a script of calls, with the oracle's answers in it. Every back end then plays that script.
+import { deepStrictEqual } from "node:assert";
 import type { Step } from "../../src/contract/plan.ts";
 import { compile, type Program } from "../../src/contract/program.ts";
 import { rowBytes } from "../../src/contract/tensor.ts";
 import { type Batch, type Machine, type SealSums, UPLOAD_ROWS, type Values } from "../../src/engine/backend.ts";
+import { readStored } from "../../src/engine/pages.ts";
 import { Oracle, type Row } from "../oracle/plan.ts";
 import type { StoredTensor } from "../oracle/tensors.ts";
 import type { Value } from "../oracle/values.ts";
@@ -75,6 +77,20 @@ export function writeScript({ steps, tensors, passes }: Scenario, random: Random
       next = to;
       known = oracle.run(plan.slice(from, to), live, known);
       calls.push((machine) => machine.run(from, to, batch));
+      for (const [at, { op, cache }] of program.instructions.entries()) {
+        if (op !== "store" || at < from || at >= to) continue;
+        for (const row of new Set([0, live.length >> 1, live.length - 1])) {
+          const expected = oracle.stored(plan[at].name, live[row]);
+          calls.push((machine) => {
+            const [kept] = readStored(machine, program, cache, batch, [row]);
+            deepStrictEqual(
+              [...kept],
+              expected,
+              `${plan[at].name} keeps other numbers for row ${row} of batch ${index}`,
+            );
+          });
+        }
+      }
       for (const sure of sureSteps(plan, to)) {
         const expected = toValues((known.get(sure.name) as Value[]).slice(0, live.length));
         const context = { step: sure, rows: live, known, where: `batch ${index}, steps ${from} to ${to}` };

@@ -50,6 +50,14 @@ export class Oracle {
     return outputs;
   }
 
+  /** What a `store` keeps for a row: each head's key and then its value, each as its exponent and digits. */
+  stored(name: string, row: Row): number[] {
+    const heads = this.#cache(name, row).get(row.position);
+    return heads
+      .flatMap(({ key, value }) => [key, value])
+      .flatMap(({ exponent, digits }) => [exponent, ...digits.map(Number)]);
+  }
+
   #operation(step: Exclude<Step, { op: "store" }>): (row: Row, x: Value, z: Value) => Value {
     switch (step.op) {
       case "embed": {

@@ -63,5 +63,8 @@ const CUDA_VARIANTS: Variant[] = [
   variant(`${CUDA_NAME} ring`, () => startCuda("ring")),
 ];
 
-/** Those under test. */
-export const VARIANTS = process.env.TEST_CUDA ? CUDA_VARIANTS : HOST_VARIANTS;
+/** Those under test. TEST_ONLY is a pattern for their labels, where testing them all would be too slow. */
+export const VARIANTS = (process.env.TEST_CUDA ? CUDA_VARIANTS : HOST_VARIANTS).filter(({ label }) =>
+  label.match(process.env.TEST_ONLY ?? ""),
+);
+if (VARIANTS.length === 0) throw new Error(`no back end here matches ${process.env.TEST_ONLY}`);

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { afterAll } from "vitest";
 
-const PROGRAM = fileURLToPath(new URL("../../bin/tallystick.js", import.meta.url));
+export const PROGRAM = fileURLToPath(new URL("../../bin/tallystick.js", import.meta.url));
 
 /** A scratch folder with a home in it, both with awkward names. */
 export function workspace() {

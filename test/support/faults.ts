@@ -8,7 +8,7 @@ export function patched(backend: Backend, patch: (machine: Machine, program: Pro
     ...backend,
     async open(program) {
       const machine = await backend.open(program);
-      const methods = ["upload", "run", "read", "write", "takeSealSums", "close"];
+      const methods = ["upload", "run", "read", "write", "readPage", "takeSealSums", "close"];
       const bound = Object.fromEntries(methods.map((name) => [name, machine[name].bind(machine)]));
       return { ...bound, ...patch(machine, program) } as Machine;
     },
@@ -38,6 +38,27 @@ export function withFlippedWeight(backend: Backend, nth = 0, fromEnd = 0, bit = 
       const isTarget = firstRow === 0 && tensor === instructions.filter(({ op }) => op === "linear").at(nth)?.tensor;
       if (isTarget) copy[copy.length - 1 - fromEnd] ^= 1 << bit;
       machine.upload(tensor, firstRow, copy);
+    },
+  }));
+}
+
+/** Flips one bit at one position and step. At a `store` it flips one in the key on its way in, so only the cache is wrong. */
+export function withFaultAt(backend: Backend, position: number, step: number, digit = -1): Backend {
+  return patched(backend, (machine, { instructions, slotWidths }) => ({
+    async run(from, to, batch) {
+      const row = batch.positions.indexOf(position);
+      const flip = (slot: number, bit: number) => {
+        const values = machine.read(slot, batch.tokens.length);
+        values.digits[row * slotWidths[slot] + (digit < 0 ? slotWidths[slot] + digit : digit)] ^= bit;
+        machine.write(slot, values);
+      };
+      for (let index = from; index < to; index++) {
+        const { op, first, output } = instructions[index];
+        const isHit = index === step && row >= 0;
+        if (isHit && op === "store") flip(first, 1 << 20);
+        await machine.run(index, index + 1, batch);
+        if (isHit) op === "store" ? flip(first, 1 << 20) : flip(output, 1);
+      }
     },
   }));
 }

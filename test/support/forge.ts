@@ -1,7 +1,7 @@
 // Alters a receipt and signs it properly, as a dishonest operator would.
 import { digest } from "../../src/contract/digest.ts";
 import { pack, unpack } from "../../src/contract/pack.ts";
-import { decodeEnvelope, encodeEnvelope, RECEIPT_KIND, signEnvelope } from "../../src/evidence/envelope.ts";
+import { decodeEnvelope, encodeEnvelope, KIND, signEnvelope } from "../../src/evidence/envelope.ts";
 import { SIGNER } from "./tiny.ts";
 
 export function takeApart(receipt: Uint8Array) {
@@ -25,5 +25,5 @@ export function forge(receipt: Uint8Array, edit, { signer = SIGNER, last = (_sta
   statement.outputTokens = parts.output.tokens.length;
   last(statement);
   const transcript = Buffer.concat([salt, new Uint8Array(Uint32Array.of(inputs.length).buffer), inputs, output]);
-  return encodeEnvelope(signEnvelope(RECEIPT_KIND, pack(statement), transcript, signer));
+  return encodeEnvelope(signEnvelope(KIND.receipt, pack(statement), transcript, signer));
 }

@@ -1,4 +1,5 @@
 // The tiny Llama fixture, with all that a turn and a verifier need, in memory.
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { ed25519 } from "@noble/curves/ed25519.js";
 import { loadModel } from "../../src/audit/model.ts";
@@ -15,8 +16,8 @@ export const utf8 = (text: string) => new TextEncoder().encode(text);
 export const hex = (bytes: Uint8Array) => Buffer.from(bytes).toString("hex");
 
 /** `edits` maps a checkpoint file's name to a change of its text. */
-export async function tinyBytes(edits = {}): Promise<Uint8Array> {
-  const folder = folderCheckpoint(TINY);
+export async function tinyBytes(edits = {}, family = "llama3"): Promise<Uint8Array> {
+  const folder = folderCheckpoint(join(TINY, "..", family));
   const open = async (name: string) => {
     const source = await folder.open(name);
     if (!source || !edits[name]) return source;
@@ -42,18 +43,19 @@ export function loadTiny({ file = tinyFile, backend = fastBackend, batchRows = u
   return loadModel(file, batchRows ? { ...backend, batch: { rows: batchRows, logits: 2 ** 22 } } : backend, MODULES);
 }
 
-export function signerOf(seed: number) {
+export function signerOf(seed: number, role = "receipts") {
   const secret = new Uint8Array(32).fill(seed);
-  const publicKey = { role: "receipts" as const, bytes: ed25519.getPublicKey(secret) };
-  return { publicKey, secret, sign: (message: Uint8Array) => ed25519.sign(message, secret) };
+  const publicKey = { role, bytes: ed25519.getPublicKey(secret) };
+  return { publicKey, secret, lineage: [], sign: (message: Uint8Array) => ed25519.sign(message, secret) };
 }
 
 export const SIGNER = signerOf(1);
 
 export function memoryNotary() {
   const stored = [];
-  const append = (sign) => {
-    stored.push(sign({ ledger: new Uint8Array(16), index: stored.length }));
+  const ledger = crypto.getRandomValues(new Uint8Array(16));
+  const append = async (sign) => {
+    stored.push(sign({ ledger, index: stored.length }));
     return stored.at(-1);
   };
   return { signer: SIGNER, ledger: { append }, stored };

@@ -56,6 +56,19 @@ class Cache {
     }
   }
 
+  void read(int page, std::span<int32_t> numbers) const {
+    require(pages_.at(page), "nothing was stored in that page");
+    fillPage(shape_, numbers, [&](int j, int head, int32_t* key, int32_t* value) {
+      const HeadPage from = at(page, head);
+      *key++ = from.keyExponents[j];
+      *value++ = from.valueExponents[j];
+      for (int i = 0; i < shape_.headWidth; i++) {
+        key[i] = from.keys[j / kPanel * kPanel * paddedWidth() + panelIndex(j % kPanel, i)];
+        value[i] = from.values[i / kPanel * kPanel * kBlock + panelIndex(placeOf(i % kPanel), j)];
+      }
+    });
+  }
+
  private:
   const CacheShape shape_;
   const size_t headBytes_;

@@ -71,6 +71,8 @@ class State : public Machine {
     }
   }
 
+  void readPage(int cache, int page, std::span<int32_t> numbers) override { caches_.at(cache).read(page, numbers); }
+
   std::vector<SealSums> takeSealSums() override {
     std::vector<SealSums> all;
     for (Tensor& tensor : tensors_) {

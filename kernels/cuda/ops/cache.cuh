@@ -35,11 +35,11 @@ struct HeadPage {
     return (keyFragments(width) + valueFragments(width)) * sizeof(Fragment) + kBlock * sizeof(PositionExponents);
   }
 
-  __device__ WidePanel keys(int panel) const { return {data + panel * keyStrips(width) * 2 * kWarp}; }
-  __device__ WidePanel values(int panel) const {
+  HOST_DEVICE WidePanel keys(int panel) const { return {data + panel * keyStrips(width) * 2 * kWarp}; }
+  HOST_DEVICE WidePanel values(int panel) const {
     return {data + keyFragments(width) + panel * (kBlock / kStrip) * 2 * kWarp};
   }
-  __device__ PositionExponents* exponents() const {
+  HOST_DEVICE PositionExponents* exponents() const {
     return reinterpret_cast<PositionExponents*>(data + keyFragments(width) + valueFragments(width));
   }
 

@@ -22,12 +22,12 @@ __device__ inline int rowOfPlace(int place) { return laneIndex() / 4 + 8 * (plac
 __device__ inline int listOfPlace(int place) { return 2 * (laneIndex() % 4) + place % 2; }
 
 // Within a strip of a panel. A lane's words are: row g's first four columns, row g + 8's, and then their last four.
-__device__ inline int byteInPanel(int row, int column) {
+HOST_DEVICE inline int byteInPanel(int row, int column) {
   return 16 * (4 * (row % 8) + column % kStrip / 8) + 8 * (column % 8 / 4) + 4 * (row / 8) + column % 4;
 }
 
 // An int16 is a signed high byte and an unsigned low byte, which are kept `apart`.
-__device__ inline int32_t getDigit(const uint8_t* high, int apart) {
+HOST_DEVICE inline int32_t getDigit(const uint8_t* high, int apart) {
   return 256 * static_cast<int8_t>(*high) + high[apart];
 }
 
@@ -83,11 +83,11 @@ struct WidePanel {
 
   __device__ Fragment high(int strip) const { return __ldg(data + 2 * strip * kWarp + laneIndex()); }
   __device__ Fragment low(int strip) const { return __ldg(data + (2 * strip + 1) * kWarp + laneIndex()); }
-  __device__ int32_t get(int row, int column) const { return getDigit(byte(row, column), kPanel * kStrip); }
+  HOST_DEVICE int32_t get(int row, int column) const { return getDigit(byte(row, column), kPanel * kStrip); }
   __device__ void put(int row, int column, int32_t digit) const { putDigit(byte(row, column), kPanel * kStrip, digit); }
 
  private:
-  __device__ uint8_t* byte(int row, int column) const {
+  HOST_DEVICE uint8_t* byte(int row, int column) const {
     return reinterpret_cast<uint8_t*>(data + 2 * (column / kStrip) * kWarp) + byteInPanel(row, column);
   }
 };

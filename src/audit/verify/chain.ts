@@ -1,48 +1,67 @@
 // The check `chain`: a turn's history must begin with its parent's messages and reply. Branches are allowed.
-import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
-import { sha256 } from "../../contract/digest.ts";
+import { hexToBytes, utf8ToBytes } from "@noble/hashes/utils.js";
+import { joinBytes, sha256 } from "../../contract/digest.ts";
 import { stringifyJson } from "../../contract/json.ts";
+import { HASH_BYTES } from "../../contract/merkle.ts";
+import { remember } from "../../contract/remember.ts";
 import { Refuted } from "../../evidence/refusal.ts";
-import { type Message, plainMessage } from "../../evidence/request.ts";
+import { plainMessage } from "../../evidence/request.ts";
+import type { Certified, Finding } from "./findings.ts";
 import { firstDifference } from "./inputs.ts";
-import type { Certified, Finding } from "./verifier.ts";
+import type { Table } from "./table.ts";
 
-/** Settles each finding's chain, whatever the order of parents and children. The findings keep their order. */
-export async function* linkChains<Item extends Finding>(findings: AsyncIterable<Item>): AsyncGenerator<Item> {
-  /** By receipt id, the digests of the messages that a child must begin with; null if it was no conversation. */
-  const histories = new Map<string, string[] | null>();
-  const waiting: Item[] = [];
-  let next = 0;
-  const isReady = ({ certified }: Finding): boolean => !certified?.parent || histories.has(certified.parent);
+/** Findings keep their order until this many wait behind a child. Then that child waits alone. */
+const MOST_HELD = 1024;
+
+/** Settles each finding's chain, whatever the order of parents and children. `histories` is by receipt id. */
+export async function* linkChains(findings: AsyncIterable<Finding>, histories: Table): AsyncGenerator<Finding> {
+  const held: Finding[] = [];
+  /** By the id of the parent that they wait for. */
+  const orphans = new Map<string, Finding[]>();
 
   for await (const finding of findings) {
-    if (finding.certified && finding.receiptId) histories.set(finding.receiptId, historyOf(finding.certified));
-    waiting.push(finding);
-    while (next < waiting.length && isReady(waiting[next])) yield link(waiting[next++], histories);
-    if (next === waiting.length) next = waiting.length = 0;
+    if (finding.kind === "receipt" && finding.proved && finding.receiptId) {
+      histories.set(hexToBytes(finding.receiptId), historyOf(finding.proved));
+      for (const child of orphans.get(finding.receiptId) ?? []) yield link(child, histories);
+      orphans.delete(finding.receiptId);
+    }
+    held.push(finding);
+    while (held.length > 0) {
+      const parent = awaitedParent(held[0], histories);
+      if (parent && held.length <= MOST_HELD) break;
+      const first = held.shift() as Finding;
+      if (parent) remember(orphans, parent, () => []).push(first);
+      else yield link(first, histories);
+    }
   }
-  for (const finding of waiting.slice(next)) yield link(finding, histories);
+  for (const finding of [...[...orphans.values()].flat(), ...held]) yield link(finding, histories);
 }
 
-function digestOf({ fields }: Message): string {
-  return bytesToHex(sha256(utf8ToBytes(stringifyJson(fields))));
+/** In an export a parent comes before its child, so there is nothing to wait for. */
+function awaitedParent(finding: Finding, histories: Table): string | undefined {
+  const parent = finding.kind === "receipt" && !finding.isExported && finding.proved?.parent;
+  return parent && !histories.get(hexToBytes(parent)) ? parent : undefined;
 }
 
-function historyOf({ prompt, text }: Certified): string[] | null {
-  return prompt.mode === "chat" ? [...prompt.messages, plainMessage("assistant", text)].map(digestOf) : null;
+/** The digests of the messages that a child must begin with. There are none if it was no conversation. */
+function historyOf({ prompt, text }: Certified): Uint8Array {
+  const messages = prompt.mode === "chat" ? [...prompt.messages, plainMessage("assistant", text)] : [];
+  return joinBytes(messages.map(({ fields }) => sha256(utf8ToBytes(stringifyJson(fields)))));
 }
 
-function link<Item extends Finding>(finding: Item, histories: Map<string, string[] | null>): Item {
-  const { certified } = finding;
-  const history = certified?.parent ? histories.get(certified.parent) : undefined;
-  if (!certified || history === undefined) return finding;
-  const refute = (fault: string): Item => ({
+function link(finding: Finding, histories: Table): Finding {
+  if (finding.kind !== "receipt" || !finding.proved?.parent) return finding;
+  const { proved } = finding;
+  const history = histories.get(hexToBytes(finding.proved.parent));
+  if (!history) return finding;
+  const refute = (fault: string): Finding => ({
     ...finding,
-    certified: undefined,
+    proved: undefined,
     refusal: new Refuted("chain", "signer", fault),
   });
-  if (history === null) return refute(`its parent ${certified.parent} was no conversation`);
-  const index = firstDifference(history, historyOf(certified)?.slice(0, -1).slice(0, history.length) ?? []);
-  if (index >= 0) return refute(`message ${index} of its history is not as in its parent ${certified.parent}`);
-  return { ...finding, certified: { ...certified, chain: "linked" } };
+  if (history.length === 0) return refute(`its parent ${proved.parent} was no conversation`);
+  const byte = firstDifference(history, historyOf(proved).subarray(0, -HASH_BYTES).subarray(0, history.length));
+  if (byte >= 0)
+    return refute(`message ${Math.floor(byte / HASH_BYTES)} of its history is not as in its parent ${proved.parent}`);
+  return { ...finding, proved: { ...proved, chain: "linked" } };
 }

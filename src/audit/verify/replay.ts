@@ -7,12 +7,13 @@ import { MARK_BYTES, type Output, saltedLogits, type Transcript } from "../../ev
 import { Answer } from "../answer.ts";
 import type { Model } from "../model.ts";
 
-export interface Replayed {
-  text: string;
-  logitsDigest: Uint8Array;
-}
-
-export async function replay(model: Model, statement: Statement, transcript: Transcript): Promise<Replayed> {
+/** Receipts of one `scope` share the work of a common beginning. */
+export async function replay(
+  model: Model,
+  statement: Statement,
+  transcript: Transcript,
+  scope?: string,
+): Promise<{ text: string; logitsDigest: Uint8Array; computeMs: number }> {
   const { salt, inputs, output: claimed } = transcript;
   const { prompt, settings } = inputs;
   const answer = new Answer(model, inputs);
@@ -25,14 +26,14 @@ export async function replay(model: Model, statement: Statement, transcript: Tra
   // Replay ends at a token outside the vocabulary, or at the context's end, so what follows those is never looked at.
   const usable = claimed.tokens.map((token) => Math.min(token, model.vocabulary - 1));
   const tokens = prompt.concat(usable.slice(0, -1)).slice(0, settings.context);
-  if (goesOn()) await model.engine.run({ tokens, firstLogits: prompt.length - 1, take });
+  const cost = goesOn() ? await model.engine.run({ tokens, firstLogits: prompt.length - 1, take, scope }) : undefined;
 
   const { output, logitsDigest } = answer.finish();
   checkStop(output, claimed);
   if (!equalBytes(saltedLogits(salt, logitsDigest), statement.logits)) {
     throw new Refuted("logits", "signer", "the signed digest of all logits is not that of the model's");
   }
-  return { text: answer.text, logitsDigest };
+  return { text: answer.text, logitsDigest, computeMs: cost?.computeMs ?? 0 };
 }
 
 function checkLastToken({ tokens, digests }: Answer, claimed: Output, promptLength: number): void {
@@ -41,11 +42,11 @@ function checkLastToken({ tokens, digests }: Answer, claimed: Output, promptLeng
   const where = `at position ${position} (output token ${index})`;
   const mark = claimed.marks.subarray(MARK_BYTES * index, MARK_BYTES * (index + 1));
   if (!equalBytes(mark, digests[index].subarray(0, MARK_BYTES))) {
-    throw new Refuted("logits", "signer", `${where}, the signed logits are not the model's`, position);
+    throw new Refuted("logits", "signer", `${where}, the signed logits are not the model's`, { position });
   }
   if (tokens[index] !== claimed.tokens[index]) {
     const fault = `the sampler picks ${tokens[index]}, and the receipt has ${claimed.tokens[index]}`;
-    throw new Refuted("sampling", "signer", `${where}, ${fault}`, position);
+    throw new Refuted("sampling", "signer", `${where}, ${fault}`, { position });
   }
 }
 

@@ -1,4 +1,5 @@
 import type { Program } from "../../contract/program.ts";
+import { remember } from "../../contract/remember.ts";
 import { type Matrix, rowBytes, tensorBytes } from "../../contract/tensor.ts";
 import type { Arithmetic, SealSums } from "../backend.ts";
 import type { Crew } from "./crew.ts";
@@ -115,9 +116,4 @@ export function matrixWords(address: number, matrix: Omit<Matrix, "type" | "name
 
 function panelBytes(matrix: Matrix): number {
   return Math.ceil(matrix.rows / PANEL_ROWS) * PANEL_ROWS * 2 * Math.ceil(rowBytes(matrix) / 2);
-}
-
-export function remember<Key, Item>(items: Map<Key, Item>, key: Key, create: () => Item): Item {
-  if (!items.has(key)) items.set(key, create());
-  return items.get(key) as Item;
 }

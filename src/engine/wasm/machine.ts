@@ -1,6 +1,15 @@
 import type { Program } from "../../contract/program.ts";
 import { rowBytes, tensorBytes } from "../../contract/tensor.ts";
-import type { Arithmetic, Backend, Batch, Machine, SealSums, Values } from "../backend.ts";
+import {
+  type Arithmetic,
+  type Backend,
+  type Batch,
+  type Machine,
+  PAGE_POSITIONS,
+  type SealSums,
+  storedWidth,
+  type Values,
+} from "../backend.ts";
 import type { Crew, CrewPool } from "./crew.ts";
 import { Layout, matrixWords, type Variant } from "./layout.ts";
 import { ScriptWriter } from "./script.ts";
@@ -72,6 +81,18 @@ class WasmMachine implements Machine {
     const { digits, exponents } = this.#values(slot, values.exponents.length);
     digits.set(values.digits);
     exponents.set(values.exponents);
+  }
+
+  readPage(cache: number, page: number): Int32Array {
+    const { crew, layout, scripts } = this.#open();
+    const shape = layout.program.caches[cache];
+    const address = layout.directory(cache)[page];
+    if (!address) throw new RangeError(`nothing was stored in page ${page}`);
+    const length = PAGE_POSITIONS * storedWidth(shape);
+    const numbers = layout.space("a page on its way out", 4 * length);
+    const operands = [address, shape.heads, shape.headWidth, numbers];
+    crew.runHere(scripts.write([{ kernel: "read_page", items: PAGE_POSITIONS, itemNs: storedWidth(shape), operands }]));
+    return layout.heap.view(Int32Array, numbers, length).slice();
   }
 
   takeSealSums(): SealSums[] {

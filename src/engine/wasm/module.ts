@@ -21,6 +21,7 @@ export const KERNELS = [
   "rope",
   "gate",
   "store",
+  "read_page",
   "attention_direct",
   "attention_ring",
   "attention_simd",

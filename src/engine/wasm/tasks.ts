@@ -1,7 +1,8 @@
 import { type Instruction, NONE } from "../../contract/program.ts";
+import { remember } from "../../contract/remember.ts";
 import type { TensorOf } from "../../contract/tensor.ts";
 import { type Batch, PAGE_POSITIONS } from "../backend.ts";
-import { type Layout, matrixWords, PANEL_ROWS, remember, type SlotWords, type Variant } from "./layout.ts";
+import { type Layout, matrixWords, PANEL_ROWS, type SlotWords, type Variant } from "./layout.ts";
 import type { Kernel } from "./module.ts";
 import type { Operand, Task } from "./script.ts";
 

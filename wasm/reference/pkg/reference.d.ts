@@ -24,6 +24,7 @@ export interface InitOutput {
     readonly logits: (a: number, b: number, c: number, d: number, e: number) => void;
     readonly norm: (a: number, b: number, c: number, d: number, e: number, f: number) => void;
     readonly pack: (a: number, b: number, c: number, d: number) => void;
+    readonly read_page: (a: number, b: number, c: number, d: number, e: number) => void;
     readonly ring_dot: (a: number, b: number, c: number, d: number, e: number) => void;
     readonly rope: (a: number, b: number, c: number, d: number, e: number, f: number) => void;
     readonly scale: (a: number, b: number, c: number, d: number) => void;

@@ -20,6 +20,7 @@ export const linear_simd: (a: number, b: number, c: number, d: number, e: number
 export const logits: (a: number, b: number, c: number, d: number, e: number) => void;
 export const norm: (a: number, b: number, c: number, d: number, e: number, f: number) => void;
 export const pack: (a: number, b: number, c: number, d: number) => void;
+export const read_page: (a: number, b: number, c: number, d: number, e: number) => void;
 export const ring_dot: (a: number, b: number, c: number, d: number, e: number) => void;
 export const rope: (a: number, b: number, c: number, d: number, e: number, f: number) => void;
 export const scale: (a: number, b: number, c: number, d: number) => void;

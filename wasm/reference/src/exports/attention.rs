@@ -2,7 +2,7 @@
 
 use super::operands::{Address, Cache, Slot, Work};
 use crate::arithmetic::Direct;
-use crate::cache::{WIDEST_HEAD, block_words};
+use crate::cache::{Block, Lists, WIDEST_HEAD, block_words};
 use crate::operations::attention::{Kernel, Query, Scalar, attention};
 use crate::operations::store;
 use crate::ring::Ring;
@@ -29,6 +29,24 @@ extern "C" fn store(work: &Work, keys: &Slot, values: &Slot, cache: &Cache) {
         for row in 0..cache.rows {
             let (key, value) = (keys.value(row).head(head, width), values.value(row).head(head, width));
             store::store(key, value, cache.position(row), buffer, cache.block_mut(row, head));
+        }
+    }
+}
+
+/// An item is a position of the page. Each of its heads gives the key's exponent and digits, and then the value's.
+#[unsafe(no_mangle)]
+extern "C" fn read_page(work: &Work, page: Address, heads: usize, width: usize, output: Address) {
+    let (words, length) = (block_words(width), 2 * (1 + width));
+    for j in work.items() {
+        for head in 0..heads {
+            let block = Block::new(page.range(head * words, words), width, <[i16]>::split_at);
+            let (key, value) = output.range_mut::<i32>((j * heads + head) * length, length).split_at_mut(1 + width);
+            key[0] = block.key_exponents[j].into();
+            value[0] = block.value_exponents[j].into();
+            for i in 0..width {
+                key[1 + i] = block.keys[Lists::keys(width).index(j, i)].into();
+                value[1 + i] = block.values[Lists::values(width).index(i, j)].into();
+            }
         }
     }
 }

@@ -1,0 +1,79 @@
+// What verification can find.
+import type { Checkpoint } from "../../evidence/checkpoint.ts";
+import type { PublicKey } from "../../evidence/keys.ts";
+import { type Refusal, Refuted } from "../../evidence/refusal.ts";
+import type { Message, Prompt } from "../../evidence/request.ts";
+import type { Statement } from "../../evidence/statement.ts";
+import type { Transcript } from "../../evidence/transcript.ts";
+import type { Verdict } from "../../evidence/verdict.ts";
+import type { Fault } from "../trace/judge.ts";
+
+/** What the checks that need the model establish, wherever they ran. */
+export interface Replayed {
+  text: string;
+  logitsDigest: Uint8Array;
+  origin: "confirmed" | "claimed";
+  backend: string;
+  replayMs: number;
+  /** The key of the worker whose verdict says so, if it was not this process. */
+  worker?: string;
+  /** An earlier run of this audit did the replay. */
+  resumed?: boolean;
+}
+
+/** What a verified receipt proves. */
+export interface Certified extends Replayed {
+  key: PublicKey;
+  statement: Statement;
+  transcript: Transcript;
+  /** The operator's system prompt, if one was declared and applied. */
+  system: Message[];
+  prompt: Prompt;
+  parent: string | null;
+  chain: "none" | "linked" | "parent-absent";
+}
+
+/** What is proved of a ledger. */
+export interface LedgerFacts {
+  key: PublicKey;
+  checkpoint: Checkpoint;
+  /** The receipts that were shown to be in it, with none missing between. */
+  entries: [first: number, end: number];
+  /** Whether those, with the checkpoints that were held, account for all of it. */
+  isComplete: boolean;
+  /** The sizes of the held checkpoints that it extends. */
+  extended: number[];
+}
+
+/** Has either `proved` or `refusal`. */
+interface Found<Kind, Proved> {
+  kind: Kind;
+  path: string;
+  /** Null if it is no receipt, or if not even its envelope could be read. */
+  receiptId: string | null;
+  /** The exact bytes that were checked, if there were any to speak of. */
+  subject?: () => Uint8Array;
+  proved?: Proved;
+  refusal?: Refusal;
+}
+
+export interface ReceiptFinding extends Found<"receipt", Certified> {
+  /** Once its signature holds and its key is trusted. */
+  signed?: { key: PublicKey; statement: Statement };
+  /** The checkpoint that it was shown to be under. */
+  checkpoint?: Checkpoint;
+  isExported?: boolean;
+}
+
+export type Finding =
+  | ReceiptFinding
+  | Found<"verdict", { key: PublicKey; verdict: Verdict }>
+  | Found<"proof", Fault & { isTrusted: boolean }>
+  | Found<"ledger", LedgerFacts>;
+
+export type Outcome = Verdict["outcome"];
+
+export function outcomeOf({ refusal }: Finding): Outcome {
+  if (!refusal) return "verified";
+  return refusal instanceof Refuted ? "refuted" : "undecided";
+}

@@ -1,0 +1,100 @@
+// Prints an audit's findings as they come, and sums them up.
+import { type Finding, outcomeOf } from "../audit/verify/findings.ts";
+import { CONFIDENCE, type Sample } from "../audit/verify/sample.ts";
+import { describeFinding, reportFinding } from "./findings.ts";
+import { complain, EXIT, type Exit, notify, oneLine, print, printJson, showProgress, worstExit } from "./terminal.ts";
+
+const EXITS = { verified: EXIT.done, refuted: EXIT.refuted, undecided: EXIT.undecided };
+
+export class Tally {
+  exit: Exit = EXIT.done;
+  readonly counts = { verified: 0, refuted: 0, undecided: 0, passedOver: 0 };
+  readonly codes = new Set<string>();
+  /** Inputs that could not be used. */
+  readonly failures: string[] = [];
+  readonly #json?: boolean;
+  #sample?: Sample;
+  #receipts = 0;
+  #findings = 0;
+  #verifiedReceipts = 0;
+
+  constructor(json?: boolean) {
+    this.#json = json;
+  }
+
+  fail(message: string): void {
+    complain(oneLine(message));
+    this.failures.push(message);
+    this.exit = worstExit(this.exit, EXIT.failed);
+  }
+
+  async *show(
+    findings: AsyncIterable<Finding>,
+    total: number | undefined,
+    sample: Sample | undefined,
+    visit: (finding: Finding) => void,
+  ): AsyncGenerator<Finding> {
+    this.#sample = sample;
+    const bound = sample && {
+      size: sample.size,
+      population: sample.population,
+      confidence: CONFIDENCE,
+      mostFailing: sample.mostFailing,
+    };
+    for await (const finding of findings) {
+      this.#count(finding);
+      this.#print(finding, bound);
+      visit(finding);
+      if (finding.receiptId && total !== undefined) showProgress("verifying", ++this.#receipts, total);
+      yield finding;
+    }
+  }
+
+  finish(paths: string[]): Exit {
+    if (this.#findings === 0 && this.exit === EXIT.done) this.fail(`there is no receipt in ${paths.join(", ")}`);
+    if (this.#findings > 1) notify(this.summary);
+    const { bound } = this;
+    if (bound) (this.#json ? notify : print)(bound);
+    return this.exit;
+  }
+
+  get summary(): string {
+    const { verified, refuted, undecided, passedOver } = this.counts;
+    return `${verified} verified, ${refuted} refuted, ${undecided} undecided${this.#sample ? `, ${passedOver} not sampled` : ""}.`;
+  }
+
+  /** What the sample says of the receipts outside it. */
+  get bound(): string | undefined {
+    if (!this.#sample?.population) return undefined;
+    const { size, population, mostFailing } = this.#sample;
+    const drawn = `A random sample of ${size} of ${population} receipts`;
+    if (this.#verifiedReceipts < size) return `${drawn} did not all verify, so it gives no bound for the others.`;
+    const share = (Math.ceil((10_000 * mostFailing) / population) / 100).toString();
+    return `${drawn} verified. With ${100 * CONFIDENCE}% confidence, at most ${mostFailing} (${share}%) of them all would fail a replay.`;
+  }
+
+  #count(finding: Finding): void {
+    const outcome = outcomeOf(finding);
+    const code = finding.refusal?.code ?? "ok";
+    this.#findings++;
+    this.codes.add(code);
+    if (code === "not-sampled") return void this.counts.passedOver++;
+    if (finding.kind === "receipt" && finding.proved) this.#verifiedReceipts++;
+    if (!coversReceipts(finding)) this.counts[outcome]++;
+    this.exit = worstExit(this.exit, EXITS[outcome]);
+  }
+
+  #print(finding: Finding, sample?: object): void {
+    const isPassedOver = finding.refusal?.code === "not-sampled";
+    if (this.#json && coversReceipts(finding)) notify(describeFinding(finding));
+    else if (this.#json) printJson({ ...reportFinding(finding), ...(isPassedOver && { sample }) });
+    else if (!isPassedOver) print(describeFinding(finding));
+  }
+}
+
+/** A sound excerpt is told by its receipts' lines, and needs none of its own. */
+function coversReceipts(finding: Finding): boolean {
+  return (
+    finding.kind === "ledger" && finding.proved !== undefined && finding.proved.entries[0] < finding.proved.entries[1]
+  );
+}

@@ -1,0 +1,130 @@
+// Part of a ledger, with proof. Each receipt comes with the hashes that the checker still lacks, so it is checked
+// against the checkpoint as it arrives: one pass, no memory to speak of, and the first bad index is known.
+import { equalBytes } from "@noble/curves/utils.js";
+import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
+import * as v from "valibot";
+import { decodeText } from "../contract/decode.ts";
+import { joinBytes } from "../contract/digest.ts";
+import { Frontier, HASH_BYTES, isIncluded, leafHash, pathRanges, type Range, splitHashes } from "../contract/merkle.ts";
+import { pack } from "../contract/pack.ts";
+import { bytes, countSchema } from "../contract/schema.ts";
+import { type Checkpoint, parseCheckpoint } from "./checkpoint.ts";
+import { type Envelope, encodeEnvelope, encodeHead, KIND, unsignedEnvelope } from "./envelope.ts";
+import { Refuted } from "./refusal.ts";
+import { decodeMap, readUnsigned } from "./signed-map.ts";
+import type { Statement } from "./statement.ts";
+
+const headSchema = v.strictObject({ checkpoint: bytes(), first: countSchema, single: v.boolean() });
+
+/** An export runs from `first` to the checkpoint's size, so nobody can shorten it. An inclusion proof is `single`. */
+export interface Excerpt {
+  checkpoint: Checkpoint;
+  first: number;
+  single: boolean;
+}
+
+export function endOf({ checkpoint, first, single }: Excerpt): number {
+  return single ? first + 1 : checkpoint.size;
+}
+
+/** A receipt's leaf leaves out its transcript, so that erasing one changes no hash. */
+export function leafOf(receipt: Envelope): Uint8Array {
+  return leafHash(encodeHead(receipt));
+}
+
+export interface Log {
+  receipt(index: number): Envelope;
+  rootOf(range: Range): Uint8Array;
+}
+
+export function* writeExcerpt(log: Log, excerpt: Excerpt): Generator<Uint8Array> {
+  const { checkpoint, first, single } = excerpt;
+  yield encodeEnvelope(
+    unsignedEnvelope(KIND.excerpt, pack({ checkpoint: utf8ToBytes(checkpoint.text), first, single })),
+  );
+  const ahead: Range[] = [[0, checkpoint.size]];
+  for (let index = first; index < endOf(excerpt); index++) {
+    const ranges = pathRanges(ahead.pop() as Range, [index]);
+    ahead.push(...ranges.filter(([start]) => start > index).reverse());
+    if (ranges.length > 0)
+      yield encodeEnvelope(unsignedEnvelope(KIND.path, joinBytes(ranges.map((range) => log.rootOf(range)))));
+    yield encodeEnvelope(log.receipt(index));
+  }
+}
+
+export function decodeExcerpt({ attachment }: Envelope): Excerpt {
+  return readUnsigned("format", () => {
+    const { checkpoint: note, first, single } = decodeMap(headSchema, attachment, "the head of the export");
+    const what = "the export's checkpoint";
+    const excerpt = { checkpoint: parseCheckpoint(decodeText(note, what), what), first, single };
+    if (first + Number(single) <= excerpt.checkpoint.size) return excerpt;
+    throw new Refuted("format", "file", `the export starts at index ${first}, past its checkpoint`);
+  });
+}
+
+/** Follows the envelopes after an excerpt's head. */
+export class ExcerptReader {
+  readonly excerpt: Excerpt;
+  /** The index of the receipt that must come next. */
+  next: number;
+  /** The subtrees still to come, the nearest last, with roots that are known to be under the checkpoint. */
+  readonly #ahead: { range: Range; root: Uint8Array }[];
+  readonly #behind = new Frontier();
+  #path: Uint8Array = new Uint8Array();
+  readonly #onSize: (behind: Frontier) => void;
+
+  /** `onSize` sees the ledger as it stood at each size that the excerpt passes. */
+  constructor(excerpt: Excerpt, onSize: (behind: Frontier) => void = () => {}) {
+    const { size, root } = excerpt.checkpoint;
+    this.excerpt = excerpt;
+    this.next = excerpt.first;
+    this.#ahead = [{ range: [0, size], root }];
+    this.#onSize = onSize;
+  }
+
+  get isWhole(): boolean {
+    return this.next === endOf(this.excerpt);
+  }
+
+  takePath({ attachment }: Envelope): void {
+    this.#path = attachment;
+  }
+
+  takeReceipt(receipt: Envelope): void {
+    const index = this.next;
+    const { range, root } = this.#ahead.pop() as { range: Range; root: Uint8Array };
+    // A copy, so that no chunk of the file is held for long.
+    const [leaf, path] = [leafOf(receipt), splitHashes(Uint8Array.from(this.#path))];
+    if (this.#path.length % HASH_BYTES !== 0 || !isIncluded(range, root, [index], [leaf], path)) {
+      throw this.#refuted("file", "is not the one that the checkpoint holds: one was removed, moved or changed");
+    }
+    const subtrees = pathRanges(range, [index])
+      .map((beside, at) => ({ range: beside, root: path[at] }))
+      .reverse();
+    for (const subtree of subtrees) {
+      if (subtree.range[0] > index) this.#ahead.push(subtree);
+      else this.#behind.push(subtree.root, subtree.range[1] - subtree.range[0]);
+    }
+    if (index === this.excerpt.first) this.#onSize(this.#behind);
+    this.#behind.push(leaf);
+    this.#onSize(this.#behind);
+    this.#path = new Uint8Array();
+    this.next++;
+  }
+
+  /** The receipt just taken must claim the place where it stands. */
+  checkPlace({ ledger, index }: Statement): void {
+    if (index === this.next - 1 && equalBytes(ledger, this.excerpt.checkpoint.ledger)) return;
+    this.next--;
+    throw this.#refuted("signer", `was signed for index ${index} of ledger ${bytesToHex(ledger)}`);
+  }
+
+  checkWhole(): void {
+    if (!this.isWhole)
+      throw this.#refuted("file", `is missing: the checkpoint has size ${this.excerpt.checkpoint.size}`);
+  }
+
+  #refuted(blame: Refuted["blame"], fault: string): Refuted {
+    return new Refuted("ledger", blame, `the receipt at index ${this.next} ${fault}`, { index: this.next });
+  }
+}

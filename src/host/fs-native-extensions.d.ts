@@ -1,0 +1,5 @@
+// It is pinned to 1.5, which has no types, because 1.6 crashes Node 20 as it loads.
+declare module "fs-native-extensions" {
+  /** False if another open file holds the lock. */
+  export function tryLock(descriptor: number): boolean;
+}

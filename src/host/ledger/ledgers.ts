@@ -1,0 +1,163 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { bytesToHex, hexToBytes, randomBytes, utf8ToBytes } from "@noble/hashes/utils.js";
+import type { Place } from "../../audit/turn.ts";
+import { TallystickError } from "../../contract/errors.ts";
+import type { LedgerHead } from "../../evidence/checkpoint.ts";
+import type { Envelope } from "../../evidence/envelope.ts";
+import { LEDGER_ID_BYTES } from "../../evidence/statement.ts";
+import { syncFolder, writeAtomically } from "../files.ts";
+import { privateFolder } from "../home.ts";
+import { withLock } from "../lock.ts";
+import { Ledger } from "./ledger.ts";
+
+const ID = /^[0-9a-f]{32}$/;
+
+/** A home's ledgers, a folder each. The file `current` names the one that takes new turns; a restore starts another. */
+export class Ledgers {
+  readonly #home: string;
+  readonly #folder: string;
+  readonly #waitMs?: number;
+
+  constructor(home: string, waitMs?: number) {
+    this.#home = home;
+    this.#folder = join(home, "ledger");
+    this.#waitMs = waitMs;
+  }
+
+  get ids(): Uint8Array[] {
+    const names = existsSync(this.#folder) ? readdirSync(this.#folder) : [];
+    return names
+      .filter((name) => ID.test(name) && existsSync(join(this.#folder, name, "receipts")))
+      .sort()
+      .map(hexToBytes);
+  }
+
+  get currentId(): Uint8Array | undefined {
+    const path = join(this.#folder, "current");
+    if (!existsSync(path)) return undefined;
+    const name = readFileSync(path, "latin1").trim();
+    if (ID.test(name) && existsSync(join(this.#folder, name, "receipts"))) return hexToBytes(name);
+    const remedy = "restore its folder, or move that file away to start a new ledger";
+    throw new TallystickError(
+      "storage",
+      `the ledger is damaged at index 0: ${path} names none that is here; ${remedy}`,
+    );
+  }
+
+  /** The ledger whose id begins with these digits, or else the current one. */
+  choose(digits?: string): Uint8Array {
+    const matches =
+      digits === undefined
+        ? [this.currentId]
+        : this.ids.filter((id) => bytesToHex(id).startsWith(digits.toLowerCase()));
+    if (matches.length === 1 && matches[0]) return matches[0];
+    if (digits === undefined)
+      throw new TallystickError("bad-input", `there is no ledger yet: no turn has been run in ${this.#home}`);
+    const known = this.ids.map(bytesToHex).join(", ") || "none";
+    throw new TallystickError("bad-input", `--ledger must begin exactly one of the ids here: ${known}`);
+  }
+
+  /** It takes no lock and writes nothing. The caller closes it. */
+  open(id: Uint8Array): Ledger {
+    return new Ledger(this.#folder, id, "read");
+  }
+
+  read<Result>(id: Uint8Array, use: (ledger: Ledger) => Result): Result {
+    const ledger = this.open(id);
+    try {
+      return use(ledger);
+    } finally {
+      ledger.close();
+    }
+  }
+
+  /** `name` is `last`, an index, or 8 or more digits of a receipt's id. An id is looked for in every ledger. */
+  locate<Result>(name: string, use: (found: { ledger: Ledger; index: number }) => Result, digits?: string): Result {
+    const isIndex = /^\d{1,15}$/.test(name);
+    const isId = /^[0-9a-f]{8,64}$/i.test(name);
+    if (!isIndex && !isId && name !== "last") {
+      throw new TallystickError(
+        "bad-input",
+        `"${name}" is not "last", an index, or 8 or more digits of a receipt's id`,
+      );
+    }
+    if (name === "last" && digits === undefined && !this.currentId) throw this.#noLast();
+    const places: [id: Uint8Array, index: number][] = [];
+    for (const id of !isId ? [] : digits === undefined ? this.ids : [this.choose(digits)]) {
+      for (const index of this.read(id, (ledger) => ledger.find(name.toLowerCase()))) places.push([id, index]);
+    }
+    if (isIndex || name === "last") {
+      const id = this.choose(digits);
+      const size = this.read(id, (ledger) => ledger.size);
+      if (size === 0 && !isIndex) throw this.#noLast();
+      if (!isIndex || Number(name) < size) places.push([id, isIndex ? Number(name) : size - 1]);
+    }
+    if (places.length !== 1) {
+      const fault =
+        places.length === 0
+          ? `there is no receipt ${name} in ${this.#folder}`
+          : `${name} could mean several receipts; give more digits of the id`;
+      throw new TallystickError("bad-input", fault);
+    }
+    const [[id, index]] = places;
+    return this.read(id, (ledger) => use({ ledger, index }));
+  }
+
+  /** Its size and root, once all of it is surely on the disk. */
+  head(id: Uint8Array): Promise<LedgerHead> {
+    return this.write((ledger) => {
+      ledger.sync();
+      return ledger.head();
+    }, id);
+  }
+
+  /** Lends a ledger, recovered and under the lock. It is the current one unless named, and is created if need be. */
+  async write<Result>(use: (ledger: Ledger) => Result, id?: Uint8Array): Promise<Result> {
+    return this.#locked(async () => {
+      if (id && !existsSync(join(this.#folder, bytesToHex(id), "receipts"))) await this.#create(id);
+      const ledger = new Ledger(this.#folder, id ?? this.currentId ?? (await this.#start()), "write");
+      try {
+        ledger.recover();
+        return use(ledger);
+      } finally {
+        ledger.close();
+      }
+    });
+  }
+
+  /** Has the receipt signed for the next free place, and resolves once it is durable there. */
+  append(sign: (place: Place) => Envelope): Promise<Envelope> {
+    return this.write((ledger) => {
+      const receipt = sign({ ledger: ledger.id, index: ledger.size });
+      ledger.append([receipt]);
+      return receipt;
+    });
+  }
+
+  /** New turns go to a new ledger from now on. */
+  startAfresh(): Promise<Uint8Array> {
+    return this.#locked(() => this.#start());
+  }
+
+  #noLast(): Error {
+    return new TallystickError("bad-input", `there is no last receipt: no turn has been run in ${this.#home}`);
+  }
+
+  async #locked<Result>(action: () => Promise<Result>): Promise<Result> {
+    return withLock(join(await privateFolder(this.#home, "ledger"), "lock"), action, this.#waitMs);
+  }
+
+  async #start(): Promise<Uint8Array> {
+    const id = randomBytes(LEDGER_ID_BYTES);
+    await this.#create(id);
+    await writeAtomically(join(this.#folder, "current"), (append) => append(utf8ToBytes(`${bytesToHex(id)}\n`)));
+    return id;
+  }
+
+  async #create(id: Uint8Array): Promise<void> {
+    const folder = await privateFolder(this.#folder, bytesToHex(id));
+    new Ledger(this.#folder, id, "write").close();
+    for (const created of [folder, this.#folder, this.#home]) await syncFolder(created);
+  }
+}
