@@ -1,20 +1,19 @@
 // Keeps an audit's replays until it ends, so that one which is cut off can resume.
-import { createCipheriv, createDecipheriv, hash, randomBytes } from "node:crypto";
+import { hash, randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { bytesToHex, hexToBytes } from "@noble/hashes/utils.js";
 import type { Replayed } from "../audit/verify/findings.ts";
 import type { Receipt, Replayer } from "../audit/verify/verifier.ts";
-import { sha256 } from "../contract/digest.ts";
 import { messageOf } from "../contract/errors.ts";
 import { receiptIdOf } from "../evidence/statement.ts";
 import { OpenFile } from "./open-file.ts";
+import { decryptFor, encryptFor } from "./salted.ts";
 import { Tape, TapeTable } from "./scratch.ts";
 
 /** An audit that ends sooner leaves no trace in the home. */
 const QUIET_MS = 1000;
 const SEED_KEY = new Uint8Array(32);
-const [NONCE_BYTES, TAG_BYTES] = [12, 16];
 
 export interface JournalOptions {
   home: string;
@@ -24,7 +23,7 @@ export interface JournalOptions {
   notify(message: string): void;
 }
 
-/** Only replays that verified are kept. Every other check is made again, so a key revoked meanwhile counts. */
+/** Only replays that verified are kept. Every other check is made again, so a signer revoked meanwhile counts. */
 export class Journal implements Replayer {
   /** Draws the sample, so that a resumed audit has the same one. */
   readonly seed: Uint8Array;
@@ -54,14 +53,14 @@ export class Journal implements Replayer {
   }
 
   async replay(receipt: Receipt): Promise<Replayed> {
-    const id = receiptIdOf(receipt.envelope.payload);
-    // Under the transcript's salt, so that an erased answer cannot be read here either.
-    const secret = sha256(receipt.transcript.salt, id);
+    const { envelope } = receipt;
+    const id = receiptIdOf(envelope.payload);
     const kept = this.#table.get(id);
-    const earlier = kept && unseal(kept, secret);
-    if (earlier) return { ...earlier, replayMs: 0, resumed: true };
+    const earlier = JSON.parse(String((kept && decryptFor(envelope, kept)) ?? null));
+    if (earlier) return { ...earlier, logitsDigest: hexToBytes(earlier.logitsDigest), replayMs: 0, resumed: true };
     const replayed = await this.#replayer.replay(receipt);
-    this.#keep(id, replayed, secret);
+    const text = JSON.stringify({ ...replayed, logitsDigest: bytesToHex(replayed.logitsDigest) });
+    this.#keep(id, encryptFor(envelope, Buffer.from(text)));
     return replayed;
   }
 
@@ -75,36 +74,14 @@ export class Journal implements Replayer {
     return this.#replayer.close();
   }
 
-  #keep(id: Uint8Array, replayed: Replayed, secret: Uint8Array): void {
+  #keep(id: Uint8Array, record: Uint8Array): void {
     if (this.#isBroken) return;
     try {
-      this.#table.set(id, seal(replayed, secret));
+      this.#table.set(id, record);
       if (performance.now() >= this.#dueMs) this.#tape.flush();
     } catch (error) {
       this.#isBroken = true;
       this.#notify(`This audit goes on, but cannot be resumed: ${messageOf(error)}`);
     }
-  }
-}
-
-function seal(replayed: Replayed, secret: Uint8Array): Uint8Array {
-  const nonce = randomBytes(NONCE_BYTES);
-  const cipher = createCipheriv("aes-256-gcm", secret, nonce);
-  const text = JSON.stringify({ ...replayed, logitsDigest: bytesToHex(replayed.logitsDigest) });
-  return Buffer.concat([nonce, cipher.update(text), cipher.final(), cipher.getAuthTag()]);
-}
-
-/** Undefined if it is damaged. */
-function unseal(sealed: Uint8Array, secret: Uint8Array): Replayed | undefined {
-  try {
-    const cipher = createDecipheriv("aes-256-gcm", secret, sealed.subarray(0, NONCE_BYTES)).setAuthTag(
-      sealed.subarray(-TAG_BYTES),
-    );
-    const plain = JSON.parse(
-      Buffer.concat([cipher.update(sealed.subarray(NONCE_BYTES, -TAG_BYTES)), cipher.final()]).toString(),
-    );
-    return { ...plain, logitsDigest: hexToBytes(plain.logitsDigest) };
-  } catch {
-    return undefined;
   }
 }

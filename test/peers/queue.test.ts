@@ -99,7 +99,19 @@ test("two workers share an audit, one is killed, and every receipt gets exactly 
   expect(await survivor.ended).toMatchObject({ status: 0, stdout: expect.not.stringContaining("Turn") });
   const client = new Redis({ host: "127.0.0.1", port, password: PASSWORD });
   const left = await client.keys("*");
+  const events = (
+    await client.xrange(
+      left.find((key) => key.endsWith(":events")),
+      "-",
+      "+",
+    )
+  ).map(([, fields]) => fields);
   client.disconnect();
+  const answers = events
+    .filter((fields) => fields.includes("returnvalue"))
+    .map((fields) => Buffer.from(fields[fields.indexOf("returnvalue") + 1], "base64"));
+  expect(answers.length).toBeGreaterThanOrEqual(300);
+  expect(answers.filter((answer) => answer.includes("replayMs"))).toEqual([]);
   expect(left.filter((key) => !/:(meta|id|marker|stalled-check|stalled|events)$/.test(key))).toEqual([]);
 });
 
@@ -153,6 +165,7 @@ test.each(["SIGKILL", "SIGSTOP"])(
     server.kill(signal);
     const { status, lines } = await ended;
     expect([status, lines.length, lines[0], lines.at(-1)]).toMatchObject([3, 300, everyOne[0], unavailable(port, "")]);
+    if (signal === "SIGKILL") await kill(worker.child, "SIGTERM");
     const resumed = await call(
       ["verify", "many", "--resume", "--json", "--model", TINY, ...trusting(signerKey, ...workerKeys)],
       at("auditor"),

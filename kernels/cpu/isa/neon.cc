@@ -6,7 +6,7 @@
 namespace tallystick::cpu::neon {
 
 using Vector = int32x4_t;
-constexpr int kLanes = 4, kTile = 12;
+constexpr int kLanes = 4, kTile = 8;
 
 constexpr int laneOf(int i) { return i; }
 

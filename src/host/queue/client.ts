@@ -1,5 +1,6 @@
 // Hands replays to workers.
 import { randomUUID } from "node:crypto";
+import { setTimeout } from "node:timers/promises";
 import { Queue, QueueEvents } from "bullmq";
 import type { Replayed } from "../../audit/verify/findings.ts";
 import { resultOf } from "../../audit/verify/verdicts.ts";
@@ -9,6 +10,7 @@ import { type Envelope, KIND, readEnvelopes } from "../../evidence/envelope.ts";
 import { Undecided } from "../../evidence/refusal.ts";
 import { withLineage } from "../../evidence/succession.ts";
 import type { Trust } from "../../evidence/trust.ts";
+import { decryptFor } from "../salted.ts";
 import { type Address, causeOf, type JobData, QUEUE_NAME, TRIES } from "./connection.ts";
 
 const WATCH_MS = 1000;
@@ -28,6 +30,7 @@ export class QueueReplayer implements Replayer {
   readonly #events: QueueEvents;
   readonly #waiters = new Map<string, Waiter>();
   readonly #watch: NodeJS.Timeout;
+  readonly #closed = new AbortController();
   #failure?: Undecided;
   #cause = "it does not answer";
   #refusals = 0;
@@ -37,7 +40,7 @@ export class QueueReplayer implements Replayer {
 
   /** It gives up once the queue has been out of reach, or without a worker, for `waitMs`. */
   constructor(address: Address, trust: Trust, waitMs: number) {
-    const connection = address.options(() => !this.#failure);
+    const connection = address.connect(this.#closed.signal);
     this.#address = address;
     this.#trust = trust;
     this.#queue = new Queue(QUEUE_NAME, { connection });
@@ -68,7 +71,7 @@ export class QueueReplayer implements Replayer {
         this.#waiters.set(id, { data, resolve, reject });
         this.#add(id, data).catch((error) => this.#onError(error));
       });
-      return resultOf(await this.#verdictIn(answer), envelope, this.#trust);
+      return resultOf(await this.#verdictIn(answer, envelope), envelope, this.#trust);
     } finally {
       this.#waiters.delete(id);
       this.#queue.remove(id).catch(() => {});
@@ -78,9 +81,10 @@ export class QueueReplayer implements Replayer {
   async close(): Promise<void> {
     clearInterval(this.#watch);
     this.#fail("this audit has ended");
-    // A queue that hangs would never answer a goodbye.
-    const closed = Promise.allSettled([this.#events.close(), this.#queue.close()]);
-    await Promise.race([closed, new Promise((resolve) => setTimeout(resolve, 2 * WATCH_MS).unref())]);
+    // Commands are answered in order, so after this one the last jobs have been removed.
+    const closed = Promise.allSettled([this.#events.close(), this.#queue.count()]);
+    await Promise.race([closed, setTimeout(WATCH_MS, undefined, { ref: false })]);
+    this.#closed.abort();
   }
 
   #add(jobId: string, data: JobData): Promise<unknown> {
@@ -109,9 +113,11 @@ export class QueueReplayer implements Replayer {
     }
   }
 
-  async #verdictIn(answer: unknown): Promise<Envelope> {
+  async #verdictIn(answer: unknown, receipt: Envelope): Promise<Envelope> {
     try {
-      for await (const envelope of readEnvelopes([Buffer.from(String(answer), "base64")])) {
+      for await (const envelope of readEnvelopes([
+        decryptFor(receipt, Buffer.from(String(answer), "base64")) ?? new Uint8Array(),
+      ])) {
         if (envelope.kind === KIND.verdict) return envelope;
         if (envelope.kind === KIND.succession) this.#trust.learn(envelope, envelope.offset);
       }

@@ -1,12 +1,12 @@
 // What both ends of the queue agree on. The queue itself is not trusted: only signatures count.
-import type { RedisOptions } from "bullmq";
+import { Redis } from "ioredis";
 import { TallystickError } from "../../contract/errors.ts";
 
 export const QUEUE_NAME = "tallystick-verify-1";
 export const TRIES = 3;
 const RETRY_MS = 500;
 
-/** In base64: a receipt after the successions that lead to its key. The answer is a verdict, likewise. */
+/** In base64: a receipt after the successions that lead to its key. The answer is a verdict, likewise, but encrypted. */
 export interface JobData {
   evidence: string;
 }
@@ -14,7 +14,8 @@ export interface JobData {
 export interface Address {
   /** For messages: it has no password. */
   name: string;
-  options(goesOn: () => boolean): RedisOptions;
+  /** It tries again and again, until `signal` cuts it and all its duplicates off. */
+  connect(signal: AbortSignal): Redis;
 }
 
 export function addressOf(text: string): Address {
@@ -26,10 +27,20 @@ export function addressOf(text: string): Address {
     );
   }
   const password = process.env.TALLYSTICK_QUEUE_PASSWORD || undefined;
+  const options = { password, retryStrategy: () => RETRY_MS, disconnectTimeout: RETRY_MS, maxRetriesPerRequest: null };
   return {
     name: `${url.protocol}//${url.host}${url.pathname}`,
-    options: (goesOn) => ({ url: url.href, password, retryStrategy: () => (goesOn() ? RETRY_MS : null) }),
+    connect: (signal) => cutOffBy(signal, new Redis(url.href, options)),
   };
+}
+
+/** BullMQ's own `close` waits for answers, which a queue that hangs never gives. */
+function cutOffBy(signal: AbortSignal, client: Redis): Redis {
+  const duplicate = client.duplicate.bind(client);
+  client.duplicate = (options) => cutOffBy(signal, duplicate(options));
+  signal.addEventListener("abort", () => client.disconnect());
+  // Whoever uses it reports its errors. Without a listener, ioredis would print them too.
+  return client.on("error", () => {});
 }
 
 /** A refused connection to a name with several addresses has a code and no message. */

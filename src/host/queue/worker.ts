@@ -8,6 +8,7 @@ import { TallystickError } from "../../contract/errors.ts";
 import { type Envelope, KIND, readEnvelopes } from "../../evidence/envelope.ts";
 import type { Signer } from "../../evidence/keys.ts";
 import { withLineage } from "../../evidence/succession.ts";
+import { encryptFor } from "../salted.ts";
 import { type Address, causeOf, type JobData, QUEUE_NAME, TRIES } from "./connection.ts";
 
 /** A dead worker's jobs go to another within about these two. A live one renews its hold three times as often. */
@@ -25,7 +26,8 @@ export interface WorkerOptions extends VerifierOptions {
 export async function work(address: Address, options: WorkerOptions): Promise<void> {
   const { signal, jobs, notify } = options;
   let [hasConnected, refusals, lastCause] = [false, 0, ""];
-  const connection = address.options(() => !signal.aborted && (hasConnected || refusals < TRIES));
+  const closed = new AbortController();
+  const connection = address.connect(closed.signal);
   const settings = { connection, concurrency: jobs, maxStalledCount: TRIES - 1, ...TIMES };
   const worker = new Worker<JobData, string>(QUEUE_NAME, (job) => answer(job, options), settings);
   const unreachable = new Promise<never>((_, reject) => {
@@ -42,7 +44,11 @@ export async function work(address: Address, options: WorkerOptions): Promise<vo
     notify(`Waiting for jobs from ${address.name}.`);
     if (!signal.aborted) await once(signal, "abort");
   } finally {
-    await worker.close(!hasConnected).catch(() => {});
+    // Results that cannot be delivered are not worth waiting for: their jobs will go to another worker.
+    const isReachable = connection.status === "ready";
+    const closing = worker.close(!isReachable).catch(() => {});
+    if (isReachable) await closing;
+    closed.abort();
   }
 }
 
@@ -55,7 +61,10 @@ async function answer({ data, id, attemptsMade }: Job<JobData>, options: WorkerO
     options.onFinding(finding);
     // The fault is this worker's, so another may do better.
     if (finding.refusal?.code === "verifier-fault" && attemptsMade < TRIES - 1) throw finding.refusal;
-    return Buffer.from(withLineage(options.signer, verdictOn(finding, options.signer) as Envelope)).toString("base64");
+    // The queue keeps its latest answers, whatever becomes of their jobs.
+    return encryptFor(envelope, withLineage(options.signer, verdictOn(finding, options.signer) as Envelope)).toString(
+      "base64",
+    );
   }
   throw new Error("the job holds no receipt");
 }
