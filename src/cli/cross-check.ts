@@ -9,9 +9,10 @@ import type { Undecided } from "../evidence/refusal.ts";
 import { checkLeaves, openTrace, type Trace } from "../evidence/trace.ts";
 import type { Trust } from "../evidence/trust.ts";
 import { type BackendChoice, checkChoice, startJudge, startTraced } from "../host/backends.ts";
-import { checkTarget, fileSource, statOf, writePieces } from "../host/files.ts";
+import { fileSource, OWNER_ONLY, statOf, writePieces } from "../host/files.ts";
 import { defaultHome } from "../host/home.ts";
 import { openSigner } from "../host/keys.ts";
+import { checkTarget } from "../host/target.ts";
 import type { ModelFile } from "../model/file.ts";
 import { openTrust } from "./auditing.ts";
 import { describeLocation, type Row } from "./findings.ts";
@@ -101,7 +102,8 @@ export async function crossCheck(
     ["wrong", `${wrong}, by the reference`],
   ]);
   if (options.proof !== undefined) {
-    await writePieces(options.proof, [encodeProof(await prove())]);
+    const lineage = "path" in sides[wrongSide === "B" ? 1 : 0] ? trust.lineage : signer.lineage;
+    await writePieces(options.proof, [...lineage, encodeProof(await prove())], OWNER_ONLY);
     notify(`Wrote a fault proof; "tallystick verify ${oneLine(options.proof)}" checks it without the model.`);
   }
   return EXIT.refuted;

@@ -33,9 +33,14 @@ export function reportFinding(finding: Finding): object {
 
 function reportProved(finding: Finding): object | undefined {
   if (finding.kind === "receipt") {
-    const { signed, checkpoint, proved } = finding;
+    const { signed, checkpoint, isExported, proved } = finding;
     const place = signed && { ledger: bytesToHex(signed.statement.ledger), index: signed.statement.index };
-    return { ...place, checkpointSize: checkpoint?.size, ...(proved && reportCertified(proved)) };
+    return {
+      ...place,
+      checkpointSize: checkpoint?.size,
+      exported: checkpoint && isExported,
+      ...(proved && reportCertified(proved)),
+    };
   }
   if (!finding.proved) return undefined;
   if (finding.kind === "verdict") {
@@ -46,7 +51,7 @@ function reportProved(finding: Finding): object | undefined {
       blame,
       position,
       subject,
-      sha256: bytesToHex(sha256),
+      sha256: sha256 && bytesToHex(sha256),
       receiptId: receipt && bytesToHex(receipt),
       entries,
       timeMs,
@@ -145,7 +150,10 @@ function verdictRows({ outcome, code, blame, subject, receipt, sha256, entries }
   return [
     ["it says", `${outcome}${code === "ok" ? "" : ` (${code})`}${blame ? `, and blames ${BLAMES[blame]}` : ""}`],
     ["about", what],
-    ["sha256", `${bytesToHex(sha256)}, of the bytes that it checked; they were not checked again here`],
+    [
+      "sha256",
+      sha256 ? `${bytesToHex(sha256)}, of the bytes that it checked; they were not checked again here` : "none",
+    ],
   ];
 }
 
@@ -157,7 +165,7 @@ function ledgerRows({
   extended,
 }: LedgerFacts): Row[] {
   const reach = isComplete
-    ? `complete up to ${size} receipts${first > 0 ? `, of which the first ${first} were not given again` : ""}`
+    ? `complete up to ${size} receipts${first > 0 ? `, with the first ${first} that you audited before` : ""}`
     : `${size} receipts${first < end ? `, with this one at index ${first}` : ""}`;
   return [
     ["signed by", formatKey(key)],

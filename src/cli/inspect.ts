@@ -1,9 +1,10 @@
 import { TallystickError } from "../contract/errors.ts";
 import { findEvidence } from "../evidence/containers.ts";
 import { isRefusal } from "../evidence/refusal.ts";
+import { readCheckpoint } from "../host/checkpoint.ts";
 import { statOf } from "../host/files.ts";
 import { defaultHome } from "../host/home.ts";
-import { findInputs, readCheckpoint } from "../host/inputs.ts";
+import { findInputs } from "../host/inputs.ts";
 import { openModelFile } from "../host/shelf.ts";
 import type { CommonOptions } from "./common.ts";
 import { describeEvidence, showContent, text } from "./contents.ts";

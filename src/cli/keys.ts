@@ -2,8 +2,8 @@ import { equalBytes } from "@noble/curves/utils.js";
 import { TallystickError } from "../contract/errors.ts";
 import { formatKey, type PublicKey, ROLES, type Role } from "../evidence/keys.ts";
 import { formatPem, formatRevocation, joinPolicies, type Policy } from "../evidence/policy.ts";
+import { readCheckpoint } from "../host/checkpoint.ts";
 import { defaultHome } from "../host/home.ts";
-import { readCheckpoint } from "../host/inputs.ts";
 import { openSigner, readSigner, rotateKey } from "../host/keys.ts";
 import { readPolicy, storedPolicy, storePolicy } from "../host/trust.ts";
 import type { CommonOptions } from "./common.ts";
@@ -29,7 +29,8 @@ export async function showKey(options: KeyOptions): Promise<Exit> {
 
 export async function rotate(options: KeyOptions): Promise<Exit> {
   const { old, key } = await rotateKey(defaultHome(), options.role);
-  if (old) notify(`${formatKey(old)} has vouched for the new key. It stays trusted, and signs nothing more.`);
+  if (old)
+    notify(`${formatKey(old)} has vouched for the new key. Its receipts stay good, and its private key is gone.`);
   return printKey(key, options);
 }
 

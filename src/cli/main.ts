@@ -110,6 +110,8 @@ auditing("verify", "check receipts, exports, verdicts and proofs: exit 0 if veri
   .option("--request <file>", "demand that this JSON request is the receipt's")
   .option("--response <file>", "demand that this response is the receipt's")
   .option("--checkpoint <file>", "demand that the ledger extends this checkpoint; repeatable", collect)
+  .option("--complete", "demand that every receipt comes in an export")
+  .option("--since <file>", "demand an export that goes on from this checkpoint, which you have audited", collect)
   .option("--sample <percent>", "replay only this share of the receipts, drawn at random", percentage)
   .option("--resume", "keep the replays of an audit of these paths that was cut off")
   .option("--verdict <file>", "sign each result, into this file")
@@ -223,7 +225,7 @@ ledger
   .description("show the latest receipts")
   .option("--from <index>", "start here instead", ANY_COUNT)
   .option("--limit <n>", "show this many", ANY_COUNT, 100)
-  .action(lazily(async () => (await import("./ledger.ts")).list));
+  .action(lazily(async () => (await import("./ledger/list.ts")).list));
 
 ledger
   .command("show")
@@ -231,27 +233,27 @@ ledger
   .argument("<receipt>", NAME_HELP)
   .option("--out <file>", "write it, with the proof that the ledger holds it")
   .option("--checkpoint <file>", "prove that against this checkpoint, not a new one")
-  .action(lazily(async () => (await import("./ledger.ts")).show));
+  .action(lazily(async () => (await import("./ledger/show.ts")).show));
 
 ledger
   .command("checkpoint")
   .description("sign the ledger's size and root")
   .option("--since <file>", "also prove that it extends this earlier checkpoint")
   .option("--out <file>", "also write it here")
-  .action(lazily(async () => (await import("./ledger.ts")).checkpoint));
+  .action(lazily(async () => (await import("./ledger/checkpoint.ts")).checkpoint));
 
 ledger
   .command("export")
   .description("write every receipt under a checkpoint, for an auditor")
   .requiredOption("--out <file>", "write it here")
   .option("--since <file>", "leave out the receipts that this earlier checkpoint holds")
-  .action(lazily(async () => (await import("./ledger.ts")).exportLedger));
+  .action(lazily(async () => (await import("./ledger/export.ts")).exportLedger));
 
 ledger
   .command("check")
   .description("read everything stored, and check each hash and signature")
   .option("--checkpoint <file>", "also demand that it extends this checkpoint; repeatable", collect)
-  .action(lazily(async () => (await import("./ledger.ts")).check));
+  .action(lazily(async () => (await import("./ledger/upkeep.ts")).check));
 
 ledger
   .command("erase")
@@ -259,20 +261,20 @@ ledger
   .argument("[receipt...]", NAME_HELP)
   .option("--before <date>", "all that claim an earlier time", instant)
   .option("--all", "every one")
-  .action(lazily(async () => (await import("./ledger.ts")).erase));
+  .action(lazily(async () => (await import("./ledger/upkeep.ts")).erase));
 
 ledger
   .command("backup")
   .description("write all of this home's ledgers to one file, while turns go on")
   .requiredOption("--out <file>", "write it here")
-  .action(lazily(async () => (await import("./ledger.ts")).backup));
+  .action(lazily(async () => (await import("./ledger/export.ts")).backup));
 
 ledger
   .command("restore")
   .description("take in a backup, and start a new ledger for later turns")
   .argument("<file>", "a backup, or a whole export")
   .option("--trust <key>", TRUST_HELP, collect)
-  .action(lazily(async () => (await import("./ledger.ts")).restore));
+  .action(lazily(async () => (await import("./ledger/upkeep.ts")).restore));
 
 program
   .command("doctor")

@@ -4,7 +4,8 @@ import { bytesOf } from "../contract/digest.ts";
 import { TallystickError } from "../contract/errors.ts";
 import { Field } from "../evidence/fields.ts";
 import { readTokens } from "../evidence/request.ts";
-import { type Append, checkTarget, writeAtomically } from "../host/files.ts";
+import { type Append, writeAtomically } from "../host/files.ts";
+import { checkTarget } from "../host/target.ts";
 import { type CommonOptions, nameOfInput, openModel, readInput, readJsonInput } from "./common.ts";
 import { EXIT, type Exit, print, printJson, showProgress } from "./terminal.ts";
 

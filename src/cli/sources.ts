@@ -1,12 +1,13 @@
 // Reads the paths that `verify` is given. One that cannot be used does not stop the others.
 import type { Source } from "../audit/verify/audit.ts";
-import type { Held } from "../audit/verify/ledgers.ts";
+import type { Held } from "../audit/verify/checkpoints.ts";
 import { TallystickError } from "../contract/errors.ts";
 import { findEvidence, NotEvidence } from "../evidence/containers.ts";
-import { KIND } from "../evidence/envelope.ts";
+import { type Envelope, KIND } from "../evidence/envelope.ts";
 import { isRefusal } from "../evidence/refusal.ts";
+import { readCheckpoint } from "../host/checkpoint.ts";
 import { defaultHome } from "../host/home.ts";
-import { findInputs, type Input, readCheckpoint } from "../host/inputs.ts";
+import { findInputs, type Input } from "../host/inputs.ts";
 import { notify, oneLine } from "./terminal.ts";
 
 export class Sources {
@@ -29,13 +30,15 @@ export class Sources {
     return this.#all.filter(({ kind }) => kinds.includes(kind)).map(({ path }) => path);
   }
 
-  /** Those that are demanded, and then those that lay among the paths. */
-  async checkpoints(demanded: string[] = []): Promise<Held[]> {
+  /** Those that flags name, and then those that lay among the paths. */
+  async checkpoints(named: Record<"demanded" | "audited", string[] | undefined>): Promise<Held[]> {
     const held: Held[] = [];
-    for (const path of demanded) held.push({ ...(await readCheckpoint(path)), path, isDemanded: true });
+    for (const standing of ["demanded", "audited"] as const) {
+      for (const path of named[standing] ?? []) held.push({ ...(await readCheckpoint(path)), path, standing });
+    }
     for (const path of this.pathsOf("checkpoint")) {
       await readCheckpoint(path).then(
-        (saved) => held.push({ ...saved, path, isDemanded: false }),
+        (saved) => held.push({ ...saved, path, standing: "found" }),
         (error) => this.#fail(error.message),
       );
     }
@@ -43,14 +46,16 @@ export class Sources {
   }
 
   /** Undefined if an input cannot be read twice. What is wrong with an input is reported when it is read for good. */
-  async countReceipts(): Promise<number | undefined> {
+  async countReceipts(visit: (receipt: Envelope) => void): Promise<number | undefined> {
     const inputs = this.#all.filter((input) => input.kind === "data");
     if (inputs.some(({ isPipe }) => isPipe)) return undefined;
     let count = 0;
     for (const input of inputs) {
       try {
         for await (const item of findEvidence(input.read(), input.path)) {
-          if (!isRefusal(item) && item.envelope.kind === KIND.receipt) count++;
+          if (isRefusal(item) || item.envelope.kind !== KIND.receipt) continue;
+          visit(item.envelope);
+          count++;
         }
       } catch (error) {
         if (!(error instanceof TallystickError)) throw error;

@@ -17,6 +17,7 @@ export class Tally {
   #receipts = 0;
   #findings = 0;
   #verifiedReceipts = 0;
+  #hasProved = false;
 
   constructor(json?: boolean) {
     this.#json = json;
@@ -50,8 +51,10 @@ export class Tally {
     }
   }
 
-  finish(paths: string[]): Exit {
-    if (this.#findings === 0 && this.exit === EXIT.done) this.fail(`there is no receipt in ${paths.join(", ")}`);
+  /** With `needsReceipt`, the user has asked something of receipts, which no other evidence can answer. */
+  finish(paths: string[], needsReceipt: boolean): Exit {
+    const hasChecked = needsReceipt ? this.#verifiedReceipts > 0 : this.#hasProved;
+    if (!hasChecked && this.exit === EXIT.done) this.fail(`there is no receipt in ${paths.join(", ")}`);
     if (this.#findings > 1) notify(this.summary);
     const { bound } = this;
     if (bound) (this.#json ? notify : print)(bound);
@@ -80,6 +83,8 @@ export class Tally {
     this.codes.add(code);
     if (code === "not-sampled") return void this.counts.passedOver++;
     if (finding.kind === "receipt" && finding.proved) this.#verifiedReceipts++;
+    this.#hasProved ||=
+      finding.kind === "ledger" ? Boolean(finding.proved?.checkpoint.size) : finding.proved !== undefined;
     if (!coversReceipts(finding)) this.counts[outcome]++;
     this.exit = worstExit(this.exit, EXITS[outcome]);
   }

@@ -2,9 +2,10 @@ import { bytesToHex } from "@noble/hashes/utils.js";
 import { formatKey } from "../evidence/keys.ts";
 import { encodeTrace } from "../evidence/trace.ts";
 import { checkChoice } from "../host/backends.ts";
-import { checkTarget, writePieces } from "../host/files.ts";
+import { OWNER_ONLY, writePieces } from "../host/files.ts";
 import { defaultHome } from "../host/home.ts";
 import { openSigner } from "../host/keys.ts";
+import { checkTarget } from "../host/target.ts";
 import { openTrust } from "./auditing.ts";
 import { EXIT, type Exit, notify, print, printJson } from "./terminal.ts";
 import { modelOf, receiptAssignment, suiteAssignment, type TracingOptions, traceOn } from "./tracing.ts";
@@ -24,7 +25,7 @@ export async function trace(options: TracingOptions & { out: string }): Promise<
     yield* signer.lineage;
     yield* encodeTrace(made);
   }
-  await writePieces(out, pieces());
+  await writePieces(out, pieces(), OWNER_ONLY);
 
   const { root, model, backend, arithmetic } = made.claim;
   const positions = made.work.tokens.length;

@@ -5,18 +5,28 @@ import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
 import * as v from "valibot";
 import { decodeText } from "../contract/decode.ts";
 import { joinBytes } from "../contract/digest.ts";
-import { Frontier, HASH_BYTES, isIncluded, leafHash, pathRanges, type Range, splitHashes } from "../contract/merkle.ts";
+import {
+  Frontier,
+  HASH_BYTES,
+  isIncluded,
+  leafHash,
+  pathRanges,
+  type Range,
+  splitHashes,
+  type TreeHead,
+} from "../contract/merkle.ts";
 import { pack } from "../contract/pack.ts";
 import { bytes, countSchema } from "../contract/schema.ts";
 import { type Checkpoint, parseCheckpoint } from "./checkpoint.ts";
 import { type Envelope, encodeEnvelope, encodeHead, KIND, unsignedEnvelope } from "./envelope.ts";
-import { Refuted } from "./refusal.ts";
+import { type Blame, Refuted } from "./refusal.ts";
 import { decodeMap, readUnsigned } from "./signed-map.ts";
 import type { Statement } from "./statement.ts";
+import { matchTranscript } from "./transcript.ts";
 
 const headSchema = v.strictObject({ checkpoint: bytes(), first: countSchema, single: v.boolean() });
 
-/** An export runs from `first` to the checkpoint's size, so nobody can shorten it. An inclusion proof is `single`. */
+/** An export runs from `first` to the checkpoint's size, so nobody can drop its last receipts. An inclusion proof is `single`. */
 export interface Excerpt {
   checkpoint: Checkpoint;
   first: number;
@@ -71,10 +81,10 @@ export class ExcerptReader {
   readonly #ahead: { range: Range; root: Uint8Array }[];
   readonly #behind = new Frontier();
   #path: Uint8Array = new Uint8Array();
-  readonly #onSize: (behind: Frontier) => void;
+  readonly #onSize: (behind: TreeHead) => unknown;
 
   /** `onSize` sees the ledger as it stood at each size that the excerpt passes. */
-  constructor(excerpt: Excerpt, onSize: (behind: Frontier) => void = () => {}) {
+  constructor(excerpt: Excerpt, onSize: (behind: TreeHead) => unknown = () => {}) {
     const { size, root } = excerpt.checkpoint;
     this.excerpt = excerpt;
     this.next = excerpt.first;
@@ -96,7 +106,7 @@ export class ExcerptReader {
     // A copy, so that no chunk of the file is held for long.
     const [leaf, path] = [leafOf(receipt), splitHashes(Uint8Array.from(this.#path))];
     if (this.#path.length % HASH_BYTES !== 0 || !isIncluded(range, root, [index], [leaf], path)) {
-      throw this.#refuted("file", "is not the one that the checkpoint holds: one was removed, moved or changed");
+      throw refutedAt(this.next, "file", "is not the one that the checkpoint holds: one was removed, moved or changed");
     }
     const subtrees = pathRanges(range, [index])
       .map((beside, at) => ({ range: beside, root: path[at] }))
@@ -112,19 +122,29 @@ export class ExcerptReader {
     this.next++;
   }
 
-  /** The receipt just taken must claim the place where it stands. */
-  checkPlace({ ledger, index }: Statement): void {
-    if (index === this.next - 1 && equalBytes(ledger, this.excerpt.checkpoint.ledger)) return;
-    this.next--;
-    throw this.#refuted("signer", `was signed for index ${index} of ledger ${bytesToHex(ledger)}`);
+  /** The receipt just taken must claim the place where it stands, and have its own transcript or none. */
+  checkTaken({ attachment }: Envelope, statement: Statement): void {
+    const index = this.next - 1;
+    if (statement.index !== index || !equalBytes(statement.ledger, this.excerpt.checkpoint.ledger)) {
+      throw refutedAt(
+        index,
+        "signer",
+        `was signed for index ${statement.index} of ledger ${bytesToHex(statement.ledger)}`,
+      );
+    }
+    try {
+      if (attachment.length > 0) matchTranscript(attachment, statement, 0);
+    } catch {
+      throw refutedAt(index, "file", "has a transcript that was changed");
+    }
   }
 
   checkWhole(): void {
     if (!this.isWhole)
-      throw this.#refuted("file", `is missing: the checkpoint has size ${this.excerpt.checkpoint.size}`);
+      throw refutedAt(this.next, "file", `is missing: the checkpoint has size ${this.excerpt.checkpoint.size}`);
   }
+}
 
-  #refuted(blame: Refuted["blame"], fault: string): Refuted {
-    return new Refuted("ledger", blame, `the receipt at index ${this.next} ${fault}`, { index: this.next });
-  }
+function refutedAt(index: number, blame: Blame, fault: string): Refuted {
+  return new Refuted("ledger", blame, `the receipt at index ${index} ${fault}`, { index });
 }

@@ -15,7 +15,7 @@ import { SALT_BYTES } from "./transcript.ts";
 const verdictSchema = v.strictObject({
   contract: v.literal(CONTRACT_VERSION),
   subject: v.picklist(["receipt", "verdict", "proof", "ledger"]),
-  sha256: digestSchema,
+  sha256: v.nullable(digestSchema),
   receipt: v.nullable(digestSchema),
   entries: v.nullable(v.strictTuple([countSchema, countSchema])),
   outcome: v.picklist(["verified", "refuted", "undecided"]),

@@ -1,6 +1,6 @@
 import { hash, randomBytes } from "node:crypto";
-import { closeSync, constants, openSync, read, rmSync, type Stats } from "node:fs";
-import { access, type FileHandle, open, readdir, readFile, realpath, rename, rm, stat } from "node:fs/promises";
+import { closeSync, openSync, read, rmSync, type Stats } from "node:fs";
+import { type FileHandle, open, readdir, readFile, realpath, rename, rm, stat } from "node:fs/promises";
 import { hostname } from "node:os";
 import { dirname, join } from "node:path";
 import { getSystemErrorMap, promisify } from "node:util";
@@ -9,6 +9,9 @@ import { messageOf, TallystickError } from "../contract/errors.ts";
 import type { ByteSource } from "../model/file.ts";
 
 export type Append = (bytes: Uint8Array) => Promise<void>;
+
+/** The mode of a file that holds a key or a conversation. */
+export const OWNER_ONLY = 0o600;
 
 const readInto = promisify(read);
 
@@ -63,30 +66,6 @@ async function fill(path: string, offset: number, bytes: Uint8Array): Promise<Ui
   } finally {
     closeSync(descriptor);
   }
-}
-
-/** Refuses, before any work is done, a path that cannot or must not be written. */
-export async function checkTarget(path: string, inputs: string[]): Promise<void> {
-  const refuse = (fault: string): never => {
-    throw new TallystickError("bad-input", `cannot write ${path}: ${fault}`);
-  };
-  const checkWritable = (place: string): Promise<void> =>
-    access(place, constants.W_OK).catch((error) => refuse(`${place} is not writable (${reasonOf(error)})`));
-
-  if (path === "") throw new TallystickError("bad-input", "the path to write is empty");
-  const target = await statOf(path);
-  if (target?.isDirectory() || path.endsWith("/")) refuse("it is a folder");
-  if (target) {
-    for (const input of inputs) {
-      const status = await statOf(input);
-      if (status?.dev === target.dev && status.ino === target.ino) refuse(`it is the input ${input}`);
-    }
-    await checkWritable(path);
-    if (!target.isFile()) return;
-  }
-  const folder = dirname(await followLinks(path));
-  if (!(await statOf(folder))?.isDirectory()) refuse(`there is no folder ${folder}`);
-  await checkWritable(folder);
 }
 
 /** Afterwards the path holds all that `write` appended, durably, or is as it was. */
@@ -227,7 +206,7 @@ export function syncFolder(folder: string): Promise<void> {
   return withFile(folder, open(folder, "r"), (handle) => handle.sync()).catch(() => {});
 }
 
-function followLinks(path: string): Promise<string> {
+export function followLinks(path: string): Promise<string> {
   return realpath(path).catch(() => path);
 }
 

@@ -3,12 +3,13 @@ import { createReadStream } from "node:fs";
 import { join } from "node:path";
 import { utf8ToBytes } from "@noble/hashes/utils.js";
 import { peekFile } from "../contract/decode.ts";
-import { checkLimit, messageOf } from "../contract/errors.ts";
-import { CHECKPOINT_BYTES, parseSaved, type SavedCheckpoint, startsAsCheckpoint } from "../evidence/checkpoint.ts";
+import { messageOf } from "../contract/errors.ts";
+import { startsAsCheckpoint } from "../evidence/checkpoint.ts";
 import { startsAsBase64 } from "../evidence/containers.ts";
-import { type Chunks, encodeEnvelope } from "../evidence/envelope.ts";
+import type { Chunks } from "../evidence/envelope.ts";
+import { withLineage } from "../evidence/succession.ts";
 import { isModelFile } from "../model/file.ts";
-import { listFolder, readHead, reading, readText, statOf } from "./files.ts";
+import { listFolder, readHead, reading, statOf } from "./files.ts";
 
 const FOLDER_DEPTH = 64;
 
@@ -34,12 +35,11 @@ export async function findInputs(argument: string, home: string): Promise<Input[
 
 async function* lastReceipt(home: string): AsyncGenerator<Uint8Array> {
   const { Ledgers } = await import("./ledger/ledgers.ts");
-  yield encodeEnvelope(new Ledgers(home).locate("last", ({ ledger, index }) => ledger.receipt(index)));
-}
-
-export async function readCheckpoint(path: string): Promise<SavedCheckpoint> {
-  checkLimit(`the bytes in the checkpoint ${path}`, (await statOf(path))?.size ?? 0, 2 * CHECKPOINT_BYTES);
-  return parseSaved(await readText(path), path);
+  const lineage = await (await import("./keys.ts")).readLineage(home, "receipts");
+  yield withLineage(
+    { lineage },
+    new Ledgers(home).locate("last", ({ ledger, index }) => ledger.receipt(index)),
+  );
 }
 
 async function* readStream(path: string): AsyncGenerator<Uint8Array> {

@@ -20,6 +20,8 @@ export interface JournalOptions {
   /** What tells this audit from others. */
   identity: unknown;
   resume?: boolean;
+  /** Whether a kept result still counts, since its worker may have been revoked. */
+  isCredible(earlier: Replayed): boolean;
   notify(message: string): void;
 }
 
@@ -31,11 +33,12 @@ export class Journal implements Replayer {
   readonly #path: string;
   readonly #tape: Tape;
   readonly #table: TapeTable;
+  readonly #isCredible: JournalOptions["isCredible"];
   readonly #notify: JournalOptions["notify"];
   readonly #dueMs: number;
   #isBroken = false;
 
-  constructor(replayer: Replayer, { home, identity, resume, notify }: JournalOptions) {
+  constructor(replayer: Replayer, { home, identity, resume, isCredible, notify }: JournalOptions) {
     const path = join(home, "audits", hash("sha256", JSON.stringify(identity)));
     const create = (): OpenFile => {
       mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
@@ -48,6 +51,7 @@ export class Journal implements Replayer {
     this.#table.set(SEED_KEY, this.seed);
     this.#replayer = replayer;
     this.#path = path;
+    this.#isCredible = isCredible;
     this.#notify = notify;
     this.#dueMs = resume ? 0 : performance.now() + QUIET_MS;
   }
@@ -57,7 +61,8 @@ export class Journal implements Replayer {
     const id = receiptIdOf(envelope.payload);
     const kept = this.#table.get(id);
     const earlier = JSON.parse(String((kept && decryptFor(envelope, kept)) ?? null));
-    if (earlier) return { ...earlier, logitsDigest: hexToBytes(earlier.logitsDigest), replayMs: 0, resumed: true };
+    if (earlier && this.#isCredible(earlier))
+      return { ...earlier, logitsDigest: hexToBytes(earlier.logitsDigest), replayMs: 0, resumed: true };
     const replayed = await this.#replayer.replay(receipt);
     const text = JSON.stringify({ ...replayed, logitsDigest: bytesToHex(replayed.logitsDigest) });
     this.#keep(id, encryptFor(envelope, Buffer.from(text)));

@@ -1,17 +1,15 @@
 // The home's own signing keys, one for each role.
 import { createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject, sign } from "node:crypto";
 import { join } from "node:path";
-import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
+import { utf8ToBytes } from "@noble/hashes/utils.js";
 import { messageOf, TallystickError } from "../contract/errors.ts";
 import { checkSignature, encodeHead, readEnvelopes } from "../evidence/envelope.ts";
 import type { PublicKey, Role, Signer } from "../evidence/keys.ts";
 import { signSuccession } from "../evidence/succession.ts";
-import { readBytes, readText, removeAbandoned, statOf, writePieces } from "./files.ts";
+import { OWNER_ONLY, readBytes, readText, removeAbandoned, statOf, writePieces } from "./files.ts";
 import { privateFolder } from "./home.ts";
 import { withLock } from "./lock.ts";
 import { storePolicy } from "./trust.ts";
-
-const OWNER_ONLY = 0o600;
 
 function keyPath(home: string, role: Role): string {
   return join(home, "keys", `${role}.pem`);
@@ -27,7 +25,7 @@ export async function readSigner(home: string, role: Role): Promise<Signer | und
   if (!(await statOf(path))) return undefined;
   const key = parsePrivateKey(await readText(path), path);
   // Read second, so that a rotation meanwhile can only add to it.
-  return signerOf(key, role, await readLineage(lineagePath(home, role)));
+  return signerOf(key, role, await readLineage(home, role));
 }
 
 /** The first use creates the key and trusts it. */
@@ -40,17 +38,10 @@ export async function openSigner(home: string, role: Role, notify: (message: str
   return (await readSigner(home, role)) ?? locked(home, async () => (await readSigner(home, role)) ?? create());
 }
 
-/** The old key vouches for the new one, and is moved to the folder `retired`. */
+/** The old key vouches for the new one, and is then gone: it is still trusted, so a copy could only serve a thief. */
 export function rotateKey(home: string, role: Role): Promise<{ old?: PublicKey; key: PublicKey }> {
   return locked(home, async () => {
     const old = await readSigner(home, role);
-    if (old) {
-      const retired = join(
-        await privateFolder(home, "keys/retired"),
-        `${role}-${bytesToHex(old.publicKey.bytes.subarray(0, 8))}.pem`,
-      );
-      await writePieces(retired, [await readBytes(keyPath(home, role))], OWNER_ONLY);
-    }
     return { old: old?.publicKey, key: (await replaceKey(home, role, old)).publicKey };
   });
 }
@@ -92,7 +83,8 @@ function signerOf(key: KeyObject, role: Role, lineage: Uint8Array[]): Signer {
   return { publicKey: { role, bytes }, lineage, sign: (message) => sign(null, message, key) };
 }
 
-async function readLineage(path: string): Promise<Uint8Array[]> {
+export async function readLineage(home: string, role: Role): Promise<Uint8Array[]> {
+  const path = lineagePath(home, role);
   const lineage: Uint8Array[] = [];
   if (!(await statOf(path))) return lineage;
   try {

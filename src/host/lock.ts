@@ -2,7 +2,7 @@ import { closeSync, openSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { tryLock } from "fs-native-extensions";
 import { TallystickError } from "../contract/errors.ts";
-import { writingSync } from "./files.ts";
+import { OWNER_ONLY, writingSync } from "./files.ts";
 
 const WAIT_MS = 30_000;
 const LONGEST_PAUSE_MS = 20;
@@ -13,7 +13,7 @@ export async function withLock<Result>(
   action: () => Result | Promise<Result>,
   waitMs = WAIT_MS,
 ): Promise<Result> {
-  const descriptor = writingSync(path, () => openSync(path, "a+", 0o600));
+  const descriptor = writingSync(path, () => openSync(path, "a+", OWNER_ONLY));
   try {
     const dueMs = performance.now() + waitMs;
     for (

@@ -9,12 +9,13 @@ import { IMPORTERS } from "../model/families/index.ts";
 import { ModelFile, readLabel } from "../model/file.ts";
 import type { Origin } from "../model/manifest.ts";
 import { RECIPES, recipeNamed } from "../model/recipes/index.ts";
-import { type Append, checkTarget, fileSource, removeAbandoned, statOf, writeAtomically, writing } from "./files.ts";
+import { type Append, fileSource, removeAbandoned, statOf, writeAtomically, writing } from "./files.ts";
 import { checkpointFiles, folderCheckpoint, folderState } from "./folder.ts";
 import { unavailable } from "./hub/client.ts";
 import { Downloads } from "./hub/downloads.ts";
 import { Hub, type HubOptions } from "./hub/hub.ts";
 import { isCommit, isRepository, parseHubName } from "./hub/names.ts";
+import { checkTarget } from "./target.ts";
 import { openText } from "./text.ts";
 
 export const DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct@a10cc1512eabd3dde888204e902eca88bddb4951";

@@ -1,6 +1,6 @@
 import { closeSync, constants, fdatasyncSync, fstatSync, ftruncateSync, openSync, readSync, writeSync } from "node:fs";
 import { TallystickError } from "../contract/errors.ts";
-import { reasonOf, writingSync } from "./files.ts";
+import { OWNER_ONLY, reasonOf, writingSync } from "./files.ts";
 
 /** A private file that is read and written in place. Its failures name it. */
 export class OpenFile {
@@ -13,7 +13,7 @@ export class OpenFile {
     this.#descriptor =
       mode === "read"
         ? this.#reading(() => openSync(path, "r"))
-        : writingSync(path, () => openSync(path, constants.O_RDWR | constants.O_CREAT, 0o600));
+        : writingSync(path, () => openSync(path, constants.O_RDWR | constants.O_CREAT, OWNER_ONLY));
   }
 
   get size(): number {

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { decodeEnvelope, encodeHead } from "../../src/evidence/envelope.ts";
 import { formatKey } from "../../src/evidence/keys.ts";
 import { workspace } from "../support/cli.ts";
 import { forge } from "../support/forge.ts";
@@ -57,6 +58,18 @@ describe("--sample", () => {
     write("edited", Buffer.concat(receipts.with(10, edited(receipts[10], 40)).with(20, edited(receipts[20], -1))));
     const { status, lines } = await verify(["edited", "--sample", "0.1"]);
     expect([status, lines[10].code, lines[20].code]).toEqual([1, "signature", "transcript"]);
+  });
+
+  test("is not thinned by copies, and hides no withheld transcript", async () => {
+    const withheld = encodeHead(decodeEnvelope(receipts[9]));
+    write("padded", Buffer.concat([...Array(90).fill(receipts[0]), ...receipts.slice(0, 4), withheld]));
+    const result = await verify(["padded", "--sample", "100"]);
+    expect([result.status, verifiedIds(result), result.lines.at(-1).code]).toEqual([
+      3,
+      ids.slice(0, 4),
+      "transcript-withheld",
+    ]);
+    expect((await verify(["padded", "--sample", "1"])).stderr).toMatch(/sample of 1 of 4 /);
   });
 
   test("gives no bound if the sample does not verify", async () => {

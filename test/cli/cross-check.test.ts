@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, statSync } from "node:fs";
 import { expect, test } from "vitest";
 import { workOf } from "../../src/audit/trace/tracer.ts";
 import { decodeEnvelope } from "../../src/evidence/envelope.ts";
@@ -62,7 +62,7 @@ test("another machine compares a trace with its own work, once it trusts the key
   });
 });
 
-test("a fault is located and proved, and the proof needs no model and no trust", async () => {
+test("a fault is located and proved, and the proof needs no model, and cannot pass for a receipt", async () => {
   const place = { position: 140, layer: 1, operation: "rope" };
   expect(await crossCheck(["here.trace", "faulty.trace"])).toMatchObject({
     status: 1,
@@ -77,6 +77,21 @@ test("a fault is located and proved, and the proof needs no model and no trust",
     status: 0,
     json: { kind: "proof", outcome: "verified", key: strangerKey, trusted: false, ...place },
   });
+  expect(await call(["verify", "fault.proof", "--json"])).toMatchObject({ status: 0, json: { trusted: true } });
+  expect(await call(["verify", "fault.proof", "--trust", traced.key, "--json"])).toMatchObject({
+    status: 3,
+    json: { code: "untrusted-key" },
+  });
+  for (const demand of [
+    ["--response", write("answer", "Yes")],
+    ["--model", TINY],
+  ]) {
+    expect(await call(["verify", "fault.proof", ...demand])).toMatchObject({
+      status: 2,
+      stderr: expect.stringMatching(/no receipt/),
+    });
+  }
+  for (const name of ["fault.proof", "here.trace"]) expect(statSync(path(name)).mode & 0o077).toBe(0);
   const bytes = readFileSync(path("fault.proof"));
   expect(await call(["verify", write("bent.proof", bytes.with(-9, bytes.at(-9) ^ 1)), "--json"])).toMatchObject({
     status: 1,

@@ -1,5 +1,5 @@
 import { createPrivateKey, createPublicKey, generateKeyPairSync } from "node:crypto";
-import { readFileSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { runTurn } from "../../src/audit/turn.ts";
@@ -46,6 +46,12 @@ test("a rotation in the middle of a ledger and a chat breaks neither", async () 
     const { status, lines } = await call(["verify", ...args, "tiny.tlm", "--json"], options);
     expect([status, lines.find(({ key }) => key === newKey).chain]).toEqual([0, "linked"]);
   }
+});
+
+test("the old private key is gone, and the ledger hands out receipts with their successions", async () => {
+  expect(readdirSync(join(home, "keys")).sort()).toEqual(["lock", "receipts.pem", "receipts.successions"]);
+  const { receipt } = (await call(["ledger", "show", "last", "--json"])).json;
+  for (const given of ["last", receipt]) expect(await codes([given, "--trust", oldKey])).toEqual(["ok"]);
 });
 
 test("keys are standard PEM files, and a role survives that form", async () => {

@@ -1,4 +1,4 @@
-import { cpSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { workspace } from "../support/cli.ts";
@@ -79,12 +79,19 @@ test("an export with a receipt cut out gives 1, and its index", async () => {
 
 test("a later audit needs only what is new", async () => {
   await ledger(["export", "--since", early, "--out", "new.export"]);
-  expect(await audit("new.export", "--checkpoint", early, "--json")).toMatchObject({
+  expect(await audit("new.export", "--since", early, "--json")).toMatchObject({
     status: 0,
-    lines: [{ index: 2 }],
+    lines: [{ index: 2, exported: true }],
   });
-  expect((await audit("new.export", early)).status).toBe(0);
-  expect((await audit("new.export")).status).toBe(3);
+  for (const args of [[], [early], ["--checkpoint", early]])
+    expect((await audit("new.export", ...args)).status).toBe(3);
+  await ledger(["checkpoint", "--out", "now"]);
+  await ledger(["export", "--since", "now", "--out", "nothing.export"]);
+  expect(await audit("nothing.export", "--since", "now", "--json")).toMatchObject({
+    status: 0,
+    lines: [{ complete: true }],
+  });
+  expect((await audit("first.receipt", "--complete")).status).toBe(3);
 });
 
 test("inclusion and consistency proofs verify elsewhere", async () => {
@@ -132,7 +139,8 @@ describe("a home that is copied or restored", () => {
       await run(name, at(`${name} home`));
       expect((await audit(`${name}.receipt`)).status).toBe(0);
     }
-    const { status, lines } = await audit("left.receipt", "right.receipt", "--json");
+    const { status, lines } = await audit("left.receipt", "right.receipt", "--json", "--verdict", "fork.verdicts");
+    expect((await call(["inspect", "fork.verdicts", "--json"])).lines.at(-1)).toMatchObject({ code: "ledger-fork" });
     expect([status, lines.map(({ code }) => code)]).toEqual([1, ["ok", "ok", "ledger-fork"]]);
 
     await ledger(["checkpoint", "--out", "left.checkpoint"], at("left home"));
@@ -153,6 +161,8 @@ describe("a home that is copied or restored", () => {
     cpSync(join(home, "keys"), path("restored/keys"), { recursive: true });
     for (const _ of ["once", "again"])
       expect((await ledger(["restore", "backup", "--trust", key, "--json"], restored)).json.size).toBe(3);
+    expect((await ledger(["export", "--out", "empty.export"], restored)).stderr).toMatch(/other ledgers/);
+    expect((await audit("empty.export")).status).toBe(2);
     await run("later", restored);
     expect((await audit("later.receipt", "left.receipt", "all.export")).status).toBe(0);
     expect((await ledger(["show", turns[1].receiptId, "--json"], restored)).json.transcript.request).toMatch(/secret/);
@@ -168,8 +178,22 @@ describe("a home that is copied or restored", () => {
     expect(await ledger(["restore", "left.backup"], at("right home"))).toMatchObject(
       fails(/different receipts at index 3/),
     );
-    expect((await ledger(["check"], at("right home"))).status).toBe(0);
+    expect(await ledger(["check", "--json"], at("right home"))).toMatchObject({ status: 0, lines: [{ size: 4 }] });
   });
+});
+
+test("no command writes over the home's own ledger or keys", async () => {
+  const receipts = join(home, "ledger", (await ledger(["check", "--json"])).json.ledger, "receipts");
+  symlinkSync(join(home, "keys"), path("link"));
+  for (const target of [receipts, "link/receipts.pem"]) {
+    for (const args of [
+      ["ledger", "checkpoint", "--out"],
+      ["verify", "last", "--report"],
+      ["convert", TINY, "--out"],
+    ]) {
+      expect(await call([...args, target])).toMatchObject(fails(/lies in the home's folder/));
+    }
+  }
 });
 
 test("an erased text and salt are nowhere in the home, and the ledger is whole", async () => {

@@ -16,9 +16,8 @@ const utf16 = (text: string) => Buffer.from(`\uFEFF${text}`, "utf16le");
 
 async function storedReceipts(folder = home) {
   const ledgers = new Ledgers(folder);
-  return ledgers.read(ledgers.choose(), (ledger) =>
-    Array.from({ length: ledger.size }, (_, index) => encodeEnvelope(ledger.receipt(index))),
-  );
+  const all = (ledger) => Array.from({ length: ledger.size }, (_, index) => encodeEnvelope(ledger.receipt(index)));
+  return ledgers.ids.flatMap((id) => ledgers.read(id, all));
 }
 
 test("a turn prints its fields, stores its receipt, and keeps the key private", async () => {

@@ -13,14 +13,8 @@ import {
 import { basename, join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import {
-  checkTarget,
-  fileSource,
-  readText,
-  removeAbandoned,
-  temporaryPath,
-  writeAtomically,
-} from "../../src/host/files.ts";
+import { fileSource, readText, removeAbandoned, temporaryPath, writeAtomically } from "../../src/host/files.ts";
+import { checkTarget } from "../../src/host/target.ts";
 import { expectRejection, scratchFolder } from "../model/support.ts";
 
 function scratchFile(content: string | Uint8Array): { folder: string; path: string } {

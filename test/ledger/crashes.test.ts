@@ -164,11 +164,16 @@ describe("damage", () => {
     expect([await checkedSize(ledgers), contents()]).toEqual([7, before]);
   });
 
-  test("to both files drops no receipt", async () => {
+  test.each([
+    ["a statement", (name) => flip(name, 3 * receiptBytes() + 60), 3],
+    ["the last transcript", (name) => flip(name, -1), 6],
+    ["a length", (name) => flip(name, 2 * receiptBytes() + 18), 2],
+    ["all after some point", (name) => writeFileSync(name, readFileSync(name).fill(0, 2 * receiptBytes())), 2],
+  ])("to %s drops no receipt when the records are rebuilt", async (_, damage, index) => {
     const { file, ledgers } = copyOfHome();
     rmSync(file("entries"));
-    flip(file("receipts"), 3 * receiptBytes() + 60);
-    await expect(checkedSize(ledgers)).rejects.toThrow(/damaged at index 3:/);
+    damage(file("receipts"));
+    for (const _ of ["once", "again"]) await expect(checkedSize(ledgers)).rejects.toThrow(`damaged at index ${index}:`);
     expect(statSync(file("receipts")).size).toBe(7 * receiptBytes());
   });
 });

@@ -21,8 +21,10 @@ const resigned = (receipt, options = {}) =>
 const checkpointOf = (log, signer = SIGNER) =>
   signCheckpoint({ ledger, size: log.length, root: merkleRoot(log.map(leafOf)) }, signer);
 const holding = (...logs) => ({
-  held: logs.map((log) => ({ checkpoint: checkpointOf(log), path: "held", isDemanded: true })),
+  held: logs.map((log) => ({ checkpoint: checkpointOf(log), path: "held", standing: "demanded" })),
 });
+
+const audited = (log) => ({ held: [{ checkpoint: checkpointOf(log), path: "held", standing: "audited" }] });
 
 /** Its envelopes, encoded. */
 function excerptOf(log, { first = 0, single = false, signer = SIGNER } = {}) {
@@ -41,7 +43,7 @@ test("an export from any earlier checkpoint is complete, and any one receipt can
   for (let size = 0; size <= SIZE; size++) {
     const log = receipts.slice(0, size);
     for (let first = 0; first <= size; first++) {
-      const found = await checkAll(excerptOf(log, { first }), holding(log.slice(0, first)));
+      const found = await checkAll(excerptOf(log, { first }), audited(log.slice(0, first)));
       expect(found).toMatchObject([
         ...Array(size - first).fill(VERIFIED),
         { ...VERIFIED, isComplete: true, entries: [first, size], extended: [first] },
@@ -65,6 +67,7 @@ describe("the first bad index is named", () => {
       whole.toSpliced(at, 1),
       whole.with(at, edited),
       whole.with(at, encodeEnvelope(resigned(receipts[index]))),
+      whole.with(at, Uint8Array.from(whole[at]).with(-1, whole[at].at(-1) ^ 1)),
       whole.slice(0, at),
     ]) {
       expect((await ledgerFindings(chunks)).at(-1)).toMatchObject(badAt(index));
@@ -118,8 +121,33 @@ describe("beside a checkpoint that the auditor holds", () => {
 
   test("an export that starts later leaves a gap", async () => {
     expect(await ledgerFindings(excerptOf(receipts, { first: 6 }))).toMatchObject([undecided("ledger-gap", /first 6/)]);
-    expect(await ledgerFindings(excerptOf(receipts, { first: 6 }), holding(receipts.slice(0, 5)))).toMatchObject([
+    expect(await ledgerFindings(excerptOf(receipts, { first: 6 }), audited(receipts.slice(0, 5)))).toMatchObject([
       undecided("ledger-gap", /size 5/),
+    ]);
+  });
+
+  test("merely holding a checkpoint does not excuse the receipts under it, which anyone could have dropped", async () => {
+    for (const standing of ["found", "demanded"]) {
+      const held = [{ checkpoint: checkpointOf(receipts.slice(0, 6)), path: "held", standing }];
+      expect(await ledgerFindings(excerptOf(receipts, { first: 6 }), { held })).toMatchObject([
+        undecided("ledger-gap", /first 6.*--since/),
+      ]);
+    }
+  });
+
+  test("inclusion proofs are no export", async () => {
+    const singles = [0, 2].flatMap((first) => excerptOf(receipts, { first, single: true }));
+    const codes = async (chunks) =>
+      (await ledgerFindings(chunks, { ...holding(receipts), complete: true })).map(({ code }) => code);
+    expect([await codes(singles), await codes(whole)]).toEqual([["ledger-gap", undefined, undefined], [undefined]]);
+  });
+
+  test("one that another trusted key signed leaves open which of the two is at fault", async () => {
+    const other = signerOf(9);
+    const held = [{ checkpoint: checkpointOf(receipts.slice(1), other), path: "held", standing: "found" }];
+    const found = await ledgerFindings(whole, { held, trusted: [SIGNER.publicKey, other.publicKey] });
+    expect(found).toMatchObject([
+      refuted("ledger", new RegExp(`${hex(other.publicKey.bytes)}.*${hex(SIGNER.publicKey.bytes)}.*one of them`)),
     ]);
   });
 
@@ -136,7 +164,7 @@ describe("beside a checkpoint that the auditor holds", () => {
   });
 
   test("one that a stranger signed refutes nobody", async () => {
-    const held = [{ checkpoint: checkpointOf(receipts.slice(1), signerOf(9)), path: "held", isDemanded: true }];
+    const held = [{ checkpoint: checkpointOf(receipts.slice(1), signerOf(9)), path: "held", standing: "demanded" }];
     expect(await ledgerFindings(whole, { held })).toMatchObject([undecided("untrusted-key", /size 10/)]);
   });
 });
@@ -203,6 +231,12 @@ describe("keys", () => {
       ]);
       expect(await codes(excerptOf(log.slice(0, 4), { first: 2, single: true }), options)).toEqual(["ok", "ok"]);
       expect(await codes([oldOne], options)).toEqual(["revoked-key"]);
+    });
+
+    test("so do the earlier checkpoints that an auditor kept", async () => {
+      expect(await ledgerFindings(exported, { ...options, ...holding(log.slice(0, 2)) })).toMatchObject([
+        { ...VERIFIED, extended: [2] },
+      ]);
     });
 
     test("a thief gains nothing by backdating, or by a checkpoint of their own", async () => {

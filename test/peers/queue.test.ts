@@ -149,6 +149,34 @@ test("a queue that restarts with nothing loses no job", async () => {
   expect(await ended).toMatchObject({ status: 0, lines: everyOne });
 });
 
+test("an audit that is interrupted takes its conversations back", async () => {
+  const { url, port } = await startValkey();
+  const client = new Redis({ host: "127.0.0.1", port, password: PASSWORD });
+  const jobs = () => client.keys("*:*-*-*-*-*");
+  const { child, ended } = audit(url, ["many"]);
+  await expect.poll(async () => (await jobs()).length, { timeout: 30_000 }).toBe(256);
+  child.kill("SIGINT");
+  expect([(await ended).status, await jobs()]).toEqual([130, []]);
+  client.disconnect();
+});
+
+test("a frozen worker is given up on, and a revoked one's results are not resumed", async () => {
+  const { url } = await startValkey();
+  const worker = await startWorker(url, "one");
+  const { ended } = audit(url, ["many", "--queue-wait", "2", "--resume"]);
+  await heard(worker.child.stdout, /(.*\n){40}/);
+  worker.child.kill("SIGSTOP");
+  const { status, lines } = await ended;
+  expect([status, lines[0].worker, lines.at(-1).message]).toEqual([
+    3,
+    workerKeys[0],
+    expect.stringMatching(/no worker/),
+  ]);
+  const revoked = trusting(signerKey, workerKeys[0], `revoked:${workerKeys[0]}`);
+  const resumed = await call(["verify", "many", "--resume", "--json", "--model", TINY, ...revoked], at("auditor"));
+  expect([resumed.status, resumed.lines.filter((line) => line.resumed)]).toEqual([0, []]);
+});
+
 const unavailable = (port, cause) => ({
   outcome: "undecided",
   code: "queue-unavailable",

@@ -4,13 +4,14 @@ import type { LedgerHead } from "../../evidence/checkpoint.ts";
 import type { Received } from "../../evidence/containers.ts";
 import { checkSignature, type Envelope, encodeEnvelope, KIND } from "../../evidence/envelope.ts";
 import { decodeProof } from "../../evidence/proof.ts";
-import { isRefusal, type Refusal, Refuted, toRefusal } from "../../evidence/refusal.ts";
+import { isRefusal, type Refusal, Refuted, toRefusal, Undecided } from "../../evidence/refusal.ts";
 import { checkProof } from "../trace/judge.ts";
 import { linkChains } from "./chain.ts";
+import { checkHeld, type Held } from "./checkpoints.ts";
+import { ExcerptCheck } from "./excerpts.ts";
 import type { Finding } from "./findings.ts";
-import { checkHeld, ExcerptCheck, findFork, type Held } from "./ledgers.ts";
+import { findFork } from "./forks.ts";
 import { inOrder, type Pending } from "./pacing.ts";
-import type { Sample } from "./sample.ts";
 import type { Table } from "./table.ts";
 import { openVerdict } from "./verdicts.ts";
 import { type VerifierOptions, verifyReceipt } from "./verifier.ts";
@@ -21,7 +22,10 @@ export interface AuditOptions extends VerifierOptions {
   histories: Table;
   places: Table;
   held?: Held[];
-  sample?: Sample;
+  /** Asked once for each receipt, in order. By default all are replayed. */
+  isDrawn?(receipt: Envelope): boolean;
+  /** Every receipt must come in an export. */
+  complete?: boolean;
   /** Whether a ledger that the verifier has itself held this receipt when it stood at this head. */
   isLogged?(receipt: Envelope, head: LedgerHead): boolean;
 }
@@ -45,6 +49,7 @@ class Audit {
   readonly #held: Held[];
   readonly #unused: Set<Held>;
   #excerpt?: ExcerptCheck;
+  #hasLoose = false;
 
   constructor(options: AuditOptions) {
     this.#options = options;
@@ -94,20 +99,28 @@ class Audit {
 
   *#receipt(path: string, received: Received): Generator<Pending<Finding>> {
     const { envelope } = received;
-    const { sample, isLogged, places } = this.#options;
+    const { isDrawn, isLogged, places, complete } = this.#options;
     const checkpoint = this.#excerpt?.takeReceipt(envelope);
     const logged = {
       isVouchedFor: checkpoint !== undefined,
       isIn: (head: LedgerHead) => isLogged?.(envelope, head) ?? false,
     };
-    const started = verifyReceipt(received, { path, logged, isSampled: sample?.drawsNext() ?? true }, this.#options);
+    const started = verifyReceipt(received, { path, logged, isSampled: isDrawn?.(envelope) ?? true }, this.#options);
     const { signed } = started.finding;
-    if (signed) this.#excerpt?.checkPlace(signed.statement);
+    if (signed) this.#excerpt?.checkTaken(envelope, signed.statement);
     const isExported = this.#excerpt?.isExport;
     yield {
       result: started.settled.then((finding) => ({ ...finding, checkpoint, isExported })),
       bytes: envelope.attachment.length,
     };
+    if (complete && !isExported && !this.#hasLoose) {
+      this.#hasLoose = true;
+      const refusal = new Undecided(
+        "ledger-gap",
+        "it has a receipt outside any export, so nothing shows that none is missing",
+      );
+      yield settled({ kind: "ledger", path, receiptId: null, refusal });
+    }
     const fork = findFork(started.finding, places);
     if (fork) yield settled(fork);
   }
@@ -121,15 +134,15 @@ class Audit {
     }
   }
 
-  /** A proof needs no trust: it shows a fault of whichever key signed the trace. */
+  /** A verifier who trusts anybody must trust the key at fault, or a stranger's proof would pass for a provider's receipt. */
   async #proof(path: string, envelope: Envelope): Promise<Finding> {
     const finding = { kind: "proof", path, receiptId: null, subject: () => encodeEnvelope(envelope) } as const;
     try {
       const fault = await checkProof(decodeProof(envelope), this.#options.judge);
-      return {
-        ...finding,
-        proved: { ...fault, isTrusted: this.#options.trust.accepts({ role: "receipts", bytes: fault.key }) },
-      };
+      const { trust } = this.#options;
+      const isTrusted = trust.chosen.length > 0;
+      if (isTrusted) trust.check({ role: "receipts", bytes: fault.key });
+      return { ...finding, proved: { ...fault, isTrusted } };
     } catch (error) {
       return { ...finding, refusal: toRefusal(error) };
     }

@@ -1,7 +1,20 @@
 // Which receipts an audit replays, and what that says of the rest.
 import { bytesOf, sha256 } from "../../contract/digest.ts";
+import type { Envelope } from "../../evidence/envelope.ts";
+import { receiptIdOf } from "../../evidence/statement.ts";
+import type { Table } from "./table.ts";
 
 export const CONFIDENCE = 0.95;
+
+/** Gives a test for the receipts that a sample is drawn from. Copies would thin it, and an erased one cannot be replayed. */
+export function eligibility(seen: Table): (receipt: Envelope) => boolean {
+  return ({ payload, attachment }) => {
+    const id = receiptIdOf(payload);
+    if (attachment.length === 0 || seen.get(id)) return false;
+    seen.set(id, new Uint8Array());
+    return true;
+  };
+}
 
 /** Draws exactly `size` of the receipts as they pass, every such set alike, by Knuth's selection sampling. */
 export class Sample {

@@ -10,16 +10,16 @@ import { type Detail, decodeVerdict, openDetail, signVerdict, type Verdict } fro
 import { utf8Decoder } from "../../text/utf8.ts";
 import { type Finding, outcomeOf, type Replayed } from "./findings.ts";
 
-/** With its detail. There is none for what was passed over, or for bytes that could not even be framed. */
+/** With its detail. There is none for what was passed over. */
 export function verdictOn(finding: Finding, signer: Signer): Envelope | undefined {
   const { kind, subject, receiptId, refusal } = finding;
-  if (!subject || refusal?.code === "not-sampled") return undefined;
+  if (refusal?.code === "not-sampled") return undefined;
   const certified = finding.kind === "receipt" ? finding.proved : undefined;
   const refuted = refusal instanceof Refuted ? refusal : undefined;
   return signVerdict(
     {
       subject: kind,
-      sha256: sha256(subject()),
+      sha256: subject ? sha256(subject()) : null,
       receipt: receiptId === null ? null : hexToBytes(receiptId),
       entries: (finding.kind === "ledger" && finding.proved?.entries) || null,
       outcome: outcomeOf(finding),
@@ -70,7 +70,11 @@ function readAnswer(
 ): { key: PublicKey; verdict: Verdict; detail: Detail } {
   try {
     const { key, verdict, detail } = openVerdict(envelope, 0, trust);
-    if (detail && verdict.subject === "receipt" && equalBytes(verdict.sha256, sha256(encodeEnvelope(receipt))))
+    if (
+      detail &&
+      verdict.subject === "receipt" &&
+      equalBytes(verdict.sha256 ?? new Uint8Array(), sha256(encodeEnvelope(receipt)))
+    )
       return { key, verdict, detail };
     throw new Error("it is on other bytes, or lacks its detail");
   } catch (error) {

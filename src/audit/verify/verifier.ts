@@ -66,7 +66,9 @@ export function verifyReceipt(received: Received, context: Context, options: Ver
     const statement = decodeStatement(envelope.payload);
     const key = options.trust.checkReceipt(envelope, statement, context.logged);
     finding.signed = { key, statement };
-    return context.isSampled ? certify(received, key, statement, options) : passOver(received, statement, options);
+    return context.isSampled || envelope.attachment.length === 0
+      ? certify(received, key, statement, options)
+      : passOver(received, statement, options);
   };
   const settled = checklist().then(
     (proved) => ({ ...finding, proved }),
@@ -97,7 +99,7 @@ async function certify(
 
 /** A receipt outside the sample still gets the checks that cost next to nothing. */
 function passOver({ envelope, offset }: Received, statement: Statement, { modelId }: VerifierOptions): never {
-  if (envelope.attachment.length > 0) matchTranscript(envelope.attachment, statement, offset);
+  matchTranscript(envelope.attachment, statement, offset);
   checkModelId(statement, modelId);
   throw new Undecided("not-sampled", "its format, signature and key hold, and it was not drawn for replay");
 }

@@ -2,7 +2,6 @@ import { join } from "node:path";
 import { equalBytes } from "@noble/curves/utils.js";
 import { bytesToHex, hexToBytes } from "@noble/hashes/utils.js";
 import { messageOf } from "../../contract/errors.ts";
-import { LIMITS } from "../../contract/limits.ts";
 import { Frontier, type Range } from "../../contract/merkle.ts";
 import type { LedgerHead } from "../../evidence/checkpoint.ts";
 import {
@@ -14,6 +13,7 @@ import {
   KIND,
   MAGIC,
   readFrame,
+  startsWithMagic,
 } from "../../evidence/envelope.ts";
 import { type Log, leafOf } from "../../evidence/excerpt.ts";
 import { isRefusal, Refuted } from "../../evidence/refusal.ts";
@@ -113,9 +113,9 @@ export class Ledger implements Log {
     for (let found = this.#wholeAt(start, tree.size); found; found = this.#wholeAt(start, tree.size)) {
       start = this.#addEntry(tree, found.receipt, start, found.length);
     }
-    const tail = this.#receipts.read(start, Math.min(fileBytes - start, LIMITS.receiptBytes + MAGIC.length));
-    if (tail.length > LIMITS.receiptBytes || tail.includes(Buffer.from(MAGIC), 1)) {
-      throw damagedAt(this.#folder, tree.size, "the receipt cannot be read, and others follow it");
+    if (!this.#isUnfinished(start, fileBytes)) {
+      const remedy = `if power failed while it was written, nobody got it, and "receipts" may be cut to ${start} bytes`;
+      throw damagedAt(this.#folder, tree.size, `the receipt cannot be read; ${remedy}`);
     }
     this.#receipts.truncate(start);
     this.sync();
@@ -175,6 +175,18 @@ export class Ledger implements Log {
   #addEntry(tree: Frontier, receipt: Envelope, start: number, length: number): number {
     this.#entries.add(tree, leafOf(receipt), { start, length, idPrefix: idPrefixOf(receiptIdOf(receipt.payload)) });
     return start + length;
+  }
+
+  /** Only what is plainly the beginning of one receipt may be dropped. Anything else may have been handed out. */
+  #isUnfinished(start: number, end: number): boolean {
+    const header = this.#receipts.read(start, HEADER_BYTES);
+    if (header.length < HEADER_BYTES) return header.length === 0 || startsWithMagic(header);
+    const { kind, bytes } = this.#guarded(this.size, () => readFrame(header, 0));
+    return (
+      kind === KIND.receipt &&
+      bytes > end - start &&
+      !this.#receipts.read(start, end - start).includes(Buffer.from(MAGIC), 1)
+    );
   }
 
   #wholeAt(start: number, index: number): { receipt: Envelope; length: number } | undefined {

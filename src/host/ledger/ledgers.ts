@@ -28,7 +28,7 @@ export class Ledgers {
   get ids(): Uint8Array[] {
     const names = existsSync(this.#folder) ? readdirSync(this.#folder) : [];
     return names
-      .filter((name) => ID.test(name) && existsSync(join(this.#folder, name, "receipts")))
+      .filter((name) => ID.test(name) && this.has(hexToBytes(name)))
       .sort()
       .map(hexToBytes);
   }
@@ -37,12 +37,16 @@ export class Ledgers {
     const path = join(this.#folder, "current");
     if (!existsSync(path)) return undefined;
     const name = readFileSync(path, "latin1").trim();
-    if (ID.test(name) && existsSync(join(this.#folder, name, "receipts"))) return hexToBytes(name);
+    if (ID.test(name) && this.has(hexToBytes(name))) return hexToBytes(name);
     const remedy = "restore its folder, or move that file away to start a new ledger";
     throw new TallystickError(
       "storage",
       `the ledger is damaged at index 0: ${path} names none that is here; ${remedy}`,
     );
+  }
+
+  has(id: Uint8Array): boolean {
+    return existsSync(join(this.#folder, bytesToHex(id), "receipts"));
   }
 
   /** The ledger whose id begins with these digits, or else the current one. */
@@ -115,7 +119,7 @@ export class Ledgers {
   /** Lends a ledger, recovered and under the lock. It is the current one unless named, and is created if need be. */
   async write<Result>(use: (ledger: Ledger) => Result, id?: Uint8Array): Promise<Result> {
     return this.#locked(async () => {
-      if (id && !existsSync(join(this.#folder, bytesToHex(id), "receipts"))) await this.#create(id);
+      if (id && !this.has(id)) await this.#create(id);
       const ledger = new Ledger(this.#folder, id ?? this.currentId ?? (await this.#start()), "write");
       try {
         ledger.recover();
@@ -141,7 +145,10 @@ export class Ledgers {
   }
 
   #noLast(): Error {
-    return new TallystickError("bad-input", `there is no last receipt: no turn has been run in ${this.#home}`);
+    return new TallystickError(
+      "bad-input",
+      `there is no last receipt: the current ledger of ${this.#home} has no turn`,
+    );
   }
 
   async #locked<Result>(action: () => Promise<Result>): Promise<Result> {

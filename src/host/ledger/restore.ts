@@ -6,8 +6,8 @@ import { type Chunks, type Envelope, KIND, readEnvelopes } from "../../evidence/
 import { decodeExcerpt, ExcerptReader } from "../../evidence/excerpt.ts";
 import { isRefusal, Refuted } from "../../evidence/refusal.ts";
 import { decodeStatement } from "../../evidence/statement.ts";
-import { matchTranscript } from "../../evidence/transcript.ts";
 import type { Trust } from "../../evidence/trust.ts";
+import type { Ledger } from "./ledger.ts";
 import type { Ledgers } from "./ledgers.ts";
 
 const BATCH = { receipts: 1024, bytes: 2 ** 24 };
@@ -19,21 +19,15 @@ const BATCH = { receipts: 1024, bytes: 2 ** 24 };
 export async function restore(ledgers: Ledgers, read: () => Chunks, what: string, trust: Trust): Promise<LedgerHead[]> {
   try {
     const heads: LedgerHead[] = [];
-    for await (const { head, receipts } of batchesOf(read(), trust)) if (receipts.length === 0) heads.push(head);
+    for await (const batch of batchesOf(read(), trust)) {
+      const { head, receipts } = batch;
+      if (receipts.length === 0) heads.push(head);
+      if (ledgers.has(head.ledger)) await ledgers.write((ledger) => lacking(ledger, batch), head.ledger);
+    }
     if (heads.length === 0) throw new TallystickError("bad-input", `${what} is not a backup: it holds no ledger`);
     await ledgers.startAfresh();
-    for await (const { head, first, receipts } of batchesOf(read(), trust)) {
-      await ledgers.write((ledger) => {
-        const held = receipts.slice(0, ledger.size - first);
-        const fork = held.findIndex((receipt, at) => !ledger.holds(receipt, first + at));
-        if (fork >= 0) {
-          throw new TallystickError(
-            "bad-input",
-            `${what} and this home hold different receipts at index ${first + fork} of ledger ${bytesToHex(head.ledger)}`,
-          );
-        }
-        if (held.length < receipts.length) ledger.append(receipts.slice(held.length));
-      }, head.ledger);
+    for await (const batch of batchesOf(read(), trust)) {
+      await ledgers.write((ledger) => ledger.append(lacking(ledger, batch)), batch.head.ledger);
     }
     return heads;
   } catch (error) {
@@ -41,11 +35,22 @@ export async function restore(ledgers: Ledgers, read: () => Chunks, what: string
   }
 }
 
+interface Batch {
+  head: LedgerHead;
+  first: number;
+  receipts: Envelope[];
+}
+
+function lacking(ledger: Ledger, { head, first, receipts }: Batch): Envelope[] {
+  const held = receipts.slice(0, Math.max(0, ledger.size - first));
+  const fork = held.findIndex((receipt, at) => !ledger.holds(receipt, first + at));
+  if (fork < 0) return receipts.slice(held.length);
+  const place = `index ${first + fork} of ledger ${bytesToHex(head.ledger)}`;
+  throw new Refuted("ledger-fork", "signer", `it and this home hold different receipts at ${place}`);
+}
+
 /** Each ledger's receipts, checked, and then an empty batch. */
-async function* batchesOf(
-  chunks: Chunks,
-  trust: Trust,
-): AsyncGenerator<{ head: LedgerHead; first: number; receipts: Envelope[] }> {
+async function* batchesOf(chunks: Chunks, trust: Trust): AsyncGenerator<Batch> {
   let reader: ExcerptReader | undefined;
   let [receipts, bytes]: [Envelope[], number] = [[], 0];
   for await (const envelope of readEnvelopes(chunks)) {
@@ -64,9 +69,7 @@ async function* batchesOf(
     if (kind === KIND.path) reader.takePath(envelope);
     if (kind === KIND.receipt) {
       reader.takeReceipt(envelope);
-      const statement = decodeStatement(envelope.payload);
-      reader.checkPlace(statement);
-      if (attachment.length > 0) matchTranscript(attachment, statement, offset);
+      reader.checkTaken(envelope, decodeStatement(envelope.payload));
       receipts.push(envelope);
       bytes += attachment.length;
     }

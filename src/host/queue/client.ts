@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout } from "node:timers/promises";
 import { Queue, QueueEvents } from "bullmq";
+import type { Redis } from "ioredis";
 import type { Replayed } from "../../audit/verify/findings.ts";
 import { resultOf } from "../../audit/verify/verdicts.ts";
 import type { Receipt, Replayer } from "../../audit/verify/verifier.ts";
@@ -14,7 +15,8 @@ import { decryptFor } from "../salted.ts";
 import { type Address, causeOf, type JobData, QUEUE_NAME, TRIES } from "./connection.ts";
 
 const WATCH_MS = 1000;
-/** A job holds a conversation. It is removed once answered; this bounds its stay if this process dies first. */
+const MOST_LOCKS = 1000;
+/** A job holds a conversation, and is removed once answered. If this process is killed, workers drop it this long after. */
 const KEPT = { age: 3600 };
 
 interface Waiter {
@@ -25,6 +27,7 @@ interface Waiter {
 
 export class QueueReplayer implements Replayer {
   readonly #address: Address;
+  readonly #connection: Redis;
   readonly #trust: Trust;
   readonly #queue: Queue<JobData>;
   readonly #events: QueueEvents;
@@ -36,11 +39,13 @@ export class QueueReplayer implements Replayer {
   #refusals = 0;
   #hasConnected = false;
   #isSweeping = false;
+  #isWithdrawn = false;
   #aliveMs = performance.now();
 
   /** It gives up once the queue has been out of reach, or without a worker, for `waitMs`. */
   constructor(address: Address, trust: Trust, waitMs: number) {
     const connection = address.connect(this.#closed.signal);
+    this.#connection = connection;
     this.#address = address;
     this.#trust = trust;
     this.#queue = new Queue(QUEUE_NAME, { connection });
@@ -71,6 +76,7 @@ export class QueueReplayer implements Replayer {
         this.#waiters.set(id, { data, resolve, reject });
         this.#add(id, data).catch((error) => this.#onError(error));
       });
+      this.#aliveMs = performance.now();
       return resultOf(await this.#verdictIn(answer, envelope), envelope, this.#trust);
     } finally {
       this.#waiters.delete(id);
@@ -78,17 +84,25 @@ export class QueueReplayer implements Replayer {
     }
   }
 
-  async close(): Promise<void> {
+  /** Takes back the jobs that no worker has started. Their replays stay pending. */
+  async withdraw(): Promise<void> {
     clearInterval(this.#watch);
+    const removals = [...this.#waiters.keys()].map((id) => this.#queue.remove(id));
+    this.#isWithdrawn = true;
+    // Commands are answered in order, so after the count, earlier removals are done too.
+    const done = Promise.allSettled([...removals, this.#events.close(), this.#queue.count()]);
+    await Promise.race([done, setTimeout(WATCH_MS, undefined, { ref: false })]);
+  }
+
+  async close(): Promise<void> {
+    await this.withdraw();
     this.#fail("this audit has ended");
-    // Commands are answered in order, so after this one the last jobs have been removed.
-    const closed = Promise.allSettled([this.#events.close(), this.#queue.count()]);
-    await Promise.race([closed, setTimeout(WATCH_MS, undefined, { ref: false })]);
     this.#closed.abort();
   }
 
-  #add(jobId: string, data: JobData): Promise<unknown> {
-    return this.#queue.add("verify", data, { jobId, attempts: TRIES, removeOnComplete: KEPT, removeOnFail: KEPT });
+  async #add(jobId: string, data: JobData): Promise<void> {
+    if (this.#isWithdrawn) return;
+    await this.#queue.add("verify", data, { jobId, attempts: TRIES, removeOnComplete: KEPT, removeOnFail: KEPT });
   }
 
   /** Events can be missed, and a queue that restarts may have forgotten its jobs. Adding one twice does nothing. */
@@ -96,7 +110,11 @@ export class QueueReplayer implements Replayer {
     this.#isSweeping = true;
     this.#cause = "it does not answer";
     try {
-      const workers = await this.#queue.getWorkersCount();
+      // A frozen worker keeps its connection, but not its locks.
+      const locks = (await this.#queue.getRanges(["active"], 0, MOST_LOCKS)).map(
+        (id) => `${this.#queue.toKey(id)}:lock`,
+      );
+      const isWorking = locks.length > 0 && (await this.#connection.exists(locks)) > 0;
       for (const [id, waiter] of [...this.#waiters]) {
         const state = await this.#queue.getJobState(id);
         const job = state === "completed" || state === "failed" ? await this.#queue.getJob(id) : undefined;
@@ -104,8 +122,8 @@ export class QueueReplayer implements Replayer {
         if (job && state === "failed") waiter.reject(this.#gaveUp(job.failedReason));
         if (state === "unknown" && this.#waiters.has(id)) await this.#add(id, waiter.data);
       }
-      if (workers > 0) this.#aliveMs = performance.now();
-      else this.#cause = `no worker is attached to it; start "tallystick worker --queue URL"`;
+      if (isWorking) this.#aliveMs = performance.now();
+      else this.#cause = `no worker takes its jobs; start "tallystick worker --queue URL"`;
     } catch (error) {
       this.#onError(error as Error);
     } finally {
