@@ -4,7 +4,7 @@ import { defineConfig } from "vitest/config";
 const { TEST_CUDA, TEST_PRELOAD } = process.env;
 if (TEST_PRELOAD) process.env.LD_PRELOAD = TEST_PRELOAD;
 
-// The tests in test/peers need Valkey, Go and OpenSSL.
+// The tests in test/peers need Valkey, Go, OpenSSL and Python.
 const { TEST_PEERS } = process.env;
 
 const CUDA_TESTS = ["cuda/*", "operations/*", "engine/engine", "engine/families", "engine/self-test", "trace/trace"];

@@ -1,9 +1,36 @@
 import { decodeText } from "../contract/decode.ts";
 import { logitsDigest } from "../contract/digest.ts";
 import { Sampler } from "../engine/sampler.ts";
-import { decodeSeed, type Inputs, MARK_BYTES, type Output, type StopReason } from "../evidence/transcript.ts";
+import {
+  decodeSeed,
+  type Inputs,
+  MARK_BYTES,
+  type Output,
+  type StopReason,
+  type Transcript,
+} from "../evidence/transcript.ts";
 import type { StreamDecoder } from "../text/text.ts";
 import type { Model } from "./model.ts";
+import { type Logprob, logprobOf } from "./response.ts";
+
+export interface Listeners {
+  /** Gets the text as it comes. It is unchecked and unsigned until the turn resolves. */
+  onText?(text: string): void;
+  /** Gets each token's log-probability before its text, if the request asks for those. */
+  onLogprob?(logprob: Logprob): void;
+}
+
+function decoderFor({ text }: Model, { settings }: Inputs): StreamDecoder {
+  return text.decoder(settings.stop.map((bytes) => decodeText(bytes, "a stop string")));
+}
+
+/** The text of a turn whose tokens are not in doubt. */
+export function textOf(model: Model, { inputs, output: { tokens, stop } }: Transcript): string {
+  const decoder = decoderFor(model, inputs);
+  return (
+    (stop === "eos" ? tokens.slice(0, -1) : tokens).map((token) => decoder.push(token)).join("") + decoder.finish()
+  );
+}
 
 /** Turns a turn's logits into its tokens, text and stop. Generation and replay both go through it. */
 export class Answer {
@@ -13,19 +40,26 @@ export class Answer {
   /** Undefined while the turn may go on. */
   stop: StopReason | undefined;
   text = "";
+  /** Of each token but a final stop token, if they are wanted. */
+  readonly logprobs?: Logprob[];
   readonly #inputs: Inputs;
   readonly #stopTokens: number[];
   readonly #sampler: Sampler;
   readonly #decoder: StreamDecoder;
-  readonly #onText?: (text: string) => void;
+  readonly #model: Model;
+  readonly #topLogprobs?: number;
+  readonly #listeners: Listeners;
 
-  constructor(model: Model, inputs: Inputs, onText?: (text: string) => void) {
+  constructor(model: Model, inputs: Inputs, topLogprobs?: number, listeners: Listeners = {}) {
     const { settings, seed, choice, prompt } = inputs;
     this.#inputs = inputs;
     this.#stopTokens = settings.ignoreEos ? [] : model.manifest.stopTokens;
     this.#sampler = new Sampler(settings, { seed: decodeSeed(seed), choice }, prompt);
-    this.#decoder = model.text.decoder(settings.stop.map((bytes) => decodeText(bytes, "a stop string")));
-    this.#onText = onText;
+    this.#decoder = decoderFor(model, inputs);
+    this.#model = model;
+    this.#topLogprobs = topLogprobs;
+    this.#listeners = listeners;
+    this.logprobs = topLogprobs === undefined ? undefined : [];
     this.stop = this.#limitReached();
   }
 
@@ -37,6 +71,10 @@ export class Answer {
     if (this.#stopTokens.includes(token)) {
       this.stop = "eos";
     } else {
+      if (this.logprobs) {
+        this.logprobs.push(logprobOf(this.#model.text, logits, token, this.#topLogprobs as number));
+        this.#listeners.onLogprob?.(this.logprobs[this.logprobs.length - 1]);
+      }
       this.#emit(this.#decoder.push(token));
       this.stop = this.#decoder.stopped ? "stop" : this.#limitReached();
     }
@@ -60,6 +98,6 @@ export class Answer {
 
   #emit(text: string): void {
     this.text += text;
-    if (text !== "") this.#onText?.(text);
+    if (text !== "") this.#listeners.onText?.(text);
   }
 }

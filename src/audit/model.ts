@@ -64,7 +64,12 @@ export async function loadMachine(file: ModelFile, backend: Backend, visit?: Ten
   }
 }
 
-export async function loadModel(file: ModelFile, backend: Backend, modules: Modules): Promise<Model> {
+export async function loadModel(
+  file: ModelFile,
+  backend: Backend,
+  modules: Modules,
+  prefixBytes?: number,
+): Promise<Model> {
   const { manifest, program, vocabulary, label } = file;
   const seal = new Seal(program, await modules.sealReference());
   const { machine, hashed, isStreamed } = await loadMachine(file, backend, (tensor, _, bytes) =>
@@ -74,7 +79,7 @@ export async function loadModel(file: ModelFile, backend: Backend, modules: Modu
     machine.close();
     throw error;
   });
-  const engine = new Engine(program, machine, seal, isStreamed ? STREAMED_BATCH : backend.batch);
+  const engine = new Engine(program, machine, seal, isStreamed ? STREAMED_BATCH : backend.batch, prefixBytes);
   const close = (): void => {
     machine.close();
     text.close();

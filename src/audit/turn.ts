@@ -4,8 +4,9 @@ import { pack } from "../contract/pack.ts";
 import type { Job } from "../engine/engine.ts";
 import { type Envelope, KIND, signEnvelope } from "../evidence/envelope.ts";
 import type { Signer } from "../evidence/keys.ts";
-import { parseRequest } from "../evidence/request.ts";
+import { parseRequest, type Request } from "../evidence/request.ts";
 import { type Declared, NOTHING_DECLARED, resolveSettings } from "../evidence/settings.ts";
+import type { Extensions } from "../evidence/signed-map.ts";
 import { receiptIdOf, type Statement } from "../evidence/statement.ts";
 import { withLineage } from "../evidence/succession.ts";
 import {
@@ -17,9 +18,10 @@ import {
   saltedLogits,
 } from "../evidence/transcript.ts";
 import { TEXT_VERSION } from "../text/text.ts";
-import { Answer } from "./answer.ts";
+import { Answer, type Listeners } from "./answer.ts";
 import type { Model } from "./model.ts";
 import { checkLogitBias, encodePrompt } from "./prompt.ts";
+import type { Logprob } from "./response.ts";
 
 export type Place = Pick<Statement, "ledger" | "index">;
 
@@ -30,10 +32,28 @@ export interface Notary {
   ledger: { append(sign: (place: Place) => Envelope): Promise<Envelope> };
 }
 
-export interface TurnOptions {
+/** What the operator decides of a turn, where the request does not. */
+export interface Terms {
   declared?: Declared;
-  /** Gets the text as it comes. It is unchecked and unsigned until the turn resolves. */
-  onText?(text: string): void;
+  /** By default it is random. */
+  seed?: bigint;
+  /** By default it is now. */
+  timeMs?: number;
+}
+
+/** A request that has passed every check. Its choices differ only in their index. */
+export interface Prepared {
+  request: Request;
+  inputs: Omit<Inputs, "choice">;
+  timeMs: number;
+  prepareMs: number;
+}
+
+export interface TurnOptions extends Listeners {
+  choice?: number;
+  /** Turns of one scope share the work of a common beginning. */
+  scope?: string;
+  extensions?: Extensions;
   /** Ends the turn within one step. It is still signed, as `cancelled`. */
   signal?: AbortSignal;
 }
@@ -43,6 +63,9 @@ export interface Turn {
   promptTokens: number[];
   outputTokens: number[];
   stopReason: StopReason;
+  logprobs?: Logprob[];
+  /** The tokens of the prompt that an earlier turn had computed. */
+  cachedTokens: number;
   /** Unsalted, so equal on every machine. */
   logitsDigest: Uint8Array;
   receiptId: Uint8Array;
@@ -50,24 +73,41 @@ export interface Turn {
   timings: { prefillMs: number; decodeMs: number };
 }
 
-/** Answers a request. Nothing is signed unless the seal holds, and nothing is returned until it is stored. */
-export async function runTurn(
-  model: Model,
-  notary: Notary,
-  requestBytes: Uint8Array,
-  { declared = NOTHING_DECLARED, onText, signal }: TurnOptions = {},
-): Promise<Turn> {
+export function prepareTurn(model: Model, requestBytes: Uint8Array, terms: Terms = {}): Prepared {
   const startedMs = performance.now();
-  const timeMs = Math.max(0, Date.now());
+  const { declared = NOTHING_DECLARED, timeMs = Math.max(0, Date.now()) } = terms;
   const request = parseRequest(requestBytes);
   const settings = resolveSettings(request, declared, model.manifest);
   checkLogitBias(settings, model);
   const prompt = encodePrompt(model, request.prompt, declared, settings, timeMs);
-  const seed = request.seed === undefined ? randomBytes(8) : encodeSeed(request.seed);
-  const inputs: Inputs = { request: requestBytes, declared, settings, seed, choice: 0, prompt, extensions: {} };
+  const chosen = request.seed ?? terms.seed;
+  const seed = chosen === undefined ? randomBytes(8) : encodeSeed(chosen);
+  const inputs = { request: requestBytes, declared, settings, seed, prompt, extensions: {} };
+  return { request, inputs, timeMs, prepareMs: performance.now() - startedMs };
+}
 
-  const answer = new Answer(model, inputs, onText);
-  const firstTokenMs = await generate(model, prompt, answer, signal);
+export async function runTurn(
+  model: Model,
+  notary: Notary,
+  request: Uint8Array,
+  options: Terms & TurnOptions = {},
+): Promise<Turn> {
+  return runPrepared(model, notary, prepareTurn(model, request, options), options);
+}
+
+/** Nothing is signed unless the seal holds, and nothing is returned until it is stored. */
+export async function runPrepared(
+  model: Model,
+  notary: Notary,
+  prepared: Prepared,
+  options: TurnOptions,
+): Promise<Turn> {
+  const { request, timeMs, prepareMs } = prepared;
+  const startedMs = performance.now() - prepareMs;
+  const inputs: Inputs = { ...prepared.inputs, choice: options.choice ?? 0 };
+  const { prompt } = inputs;
+  const answer = new Answer(model, inputs, request.topLogprobs, options);
+  const { firstTokenMs, reused } = await generate(model, prompt, answer, options);
   const { output, logitsDigest } = answer.finish();
 
   const salt = randomBytes(SALT_BYTES);
@@ -85,7 +125,7 @@ export async function runTurn(
     backend: model.backend.name,
     arithmetic: model.backend.arithmetic,
     parent: request.parent ?? null,
-    extensions: {},
+    extensions: options.extensions ?? {},
   };
   const envelope = await notary.ledger.append((place) =>
     signEnvelope(KIND.receipt, pack({ ...claims, ...place }), transcript.encoded, notary.signer),
@@ -95,6 +135,8 @@ export async function runTurn(
     promptTokens: prompt,
     outputTokens: output.tokens,
     stopReason: output.stop,
+    logprobs: answer.logprobs,
+    cachedTokens: reused,
     logitsDigest,
     receiptId: receiptIdOf(envelope.payload),
     receipt: withLineage(notary.signer, envelope),
@@ -102,8 +144,13 @@ export async function runTurn(
   };
 }
 
-/** Resolves with the time of the first token, or of the end if there was none. */
-async function generate(model: Model, prompt: number[], answer: Answer, signal?: AbortSignal): Promise<number> {
+/** If there was no token, `firstTokenMs` is the time of the end. */
+async function generate(
+  model: Model,
+  prompt: number[],
+  answer: Answer,
+  { signal, scope }: TurnOptions,
+): Promise<{ firstTokenMs: number; reused: number }> {
   const tokens = [...prompt];
   let firstTokenMs: number | undefined;
   const take: Job["take"] = (logits, _position, digest) => {
@@ -111,6 +158,7 @@ async function generate(model: Model, prompt: number[], answer: Answer, signal?:
     firstTokenMs ??= performance.now();
     return answer.stop === undefined;
   };
-  if (answer.stop === undefined) await model.engine.run({ tokens, firstLogits: prompt.length - 1, take, signal });
-  return firstTokenMs ?? performance.now();
+  const job = { tokens, firstLogits: prompt.length - 1, take, signal, scope };
+  const cost = answer.stop === undefined ? await model.engine.run(job) : undefined;
+  return { firstTokenMs: firstTokenMs ?? performance.now(), reused: cost?.reused ?? 0 };
 }

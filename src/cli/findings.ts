@@ -1,6 +1,5 @@
 // What `verify` prints for one finding.
 import { bytesToHex } from "@noble/hashes/utils.js";
-import type { Location } from "../audit/trace/layout.ts";
 import { type Certified, type Finding, type LedgerFacts, outcomeOf } from "../audit/verify/findings.ts";
 import { plainSettings } from "../audit/verify/inputs.ts";
 import { stringifyJson } from "../contract/json.ts";
@@ -9,93 +8,10 @@ import { Refuted } from "../evidence/refusal.ts";
 import type { Message } from "../evidence/request.ts";
 import { decodeSeed } from "../evidence/transcript.ts";
 import type { Verdict } from "../evidence/verdict.ts";
-import { roundMs } from "./common.ts";
+import type { Difference } from "../library/cross-check.ts";
 import { oneLine, table } from "./terminal.ts";
 
 export type Row = [label: string, value: string];
-
-export function reportFinding(finding: Finding): object {
-  const { kind, path, receiptId, refusal } = finding;
-  const certified = finding.kind === "receipt" ? finding.proved : undefined;
-  return {
-    kind,
-    path,
-    receiptId,
-    outcome: outcomeOf(finding),
-    code: refusal?.code ?? "ok",
-    message: refusal?.message,
-    ...(refusal instanceof Refuted && { blame: refusal.blame, position: refusal.position, index: refusal.index }),
-    origin: certified?.origin ?? null,
-    ...reportProved(finding),
-    timings: { replayMs: roundMs(certified?.replayMs ?? 0) },
-  };
-}
-
-function reportProved(finding: Finding): object | undefined {
-  if (finding.kind === "receipt") {
-    const { signed, checkpoint, isExported, proved } = finding;
-    const place = signed && { ledger: bytesToHex(signed.statement.ledger), index: signed.statement.index };
-    return {
-      ...place,
-      checkpointSize: checkpoint?.size,
-      exported: checkpoint && isExported,
-      ...(proved && reportCertified(proved)),
-    };
-  }
-  if (!finding.proved) return undefined;
-  if (finding.kind === "verdict") {
-    const { outcome, code, blame, position, subject, sha256, receipt, entries, timeMs } = finding.proved.verdict;
-    const says = {
-      outcome,
-      code,
-      blame,
-      position,
-      subject,
-      sha256: sha256 && bytesToHex(sha256),
-      receiptId: receipt && bytesToHex(receipt),
-      entries,
-      timeMs,
-    };
-    return { key: formatKey(finding.proved.key), says };
-  }
-  if (finding.kind === "proof") {
-    const { key, claim, isTrusted, ...location } = finding.proved;
-    return {
-      key: formatKey({ role: "receipts", bytes: key }),
-      trusted: isTrusted,
-      modelId: bytesToHex(claim.model),
-      ...location,
-    };
-  }
-  const { key, checkpoint, isComplete, extended } = finding.proved;
-  return {
-    key: formatKey(key),
-    ledger: bytesToHex(checkpoint.ledger),
-    checkpointSize: checkpoint.size,
-    complete: isComplete,
-    extends: extended,
-  };
-}
-
-function reportCertified(certified: Certified): object {
-  const { statement, transcript, key, chain, parent, prompt, system, text, backend } = certified;
-  return {
-    key: formatKey(key),
-    modelId: bytesToHex(statement.model),
-    mode: prompt.mode,
-    declaredSystem: system[0]?.content ?? null,
-    request: new TextDecoder().decode(transcript.inputs.request),
-    text,
-    stopReason: transcript.output.stop,
-    complete: transcript.output.stop !== "cancelled",
-    logitsDigest: bytesToHex(certified.logitsDigest),
-    parent,
-    chain,
-    backend,
-    worker: certified.worker,
-    resumed: certified.resumed,
-  };
-}
 
 const HEADINGS = { verified: "Verified", refuted: "Refuted", undecided: "Undecided" };
 const BLAMES = { signer: "the signer, who signed this", file: "the file, which anyone could have changed" };
@@ -139,7 +55,12 @@ export function rowsOf(finding: Finding): Row[] {
   }
 }
 
-export function describeLocation({ position, layer, operation, step }: Location): string {
+export function describeLocation({
+  position,
+  layer,
+  operation,
+  step,
+}: Pick<Difference, "position" | "layer" | "operation" | "step">): string {
   return `position ${position}, ${layer === null ? "outside the layers" : `layer ${layer}`}, operation ${operation} (step ${step})`;
 }
 

@@ -1,11 +1,12 @@
 import { stat } from "node:fs/promises";
 import { bytesToHex } from "@noble/hashes/utils.js";
 import type { StoredModel } from "../host/models.ts";
-import { type CommonOptions, openStore } from "./common.ts";
+import { openStore, setUp } from "../library/setup.ts";
+import type { CommonOptions } from "./common.ts";
 import { EXIT, type Exit, notify, print, printJson } from "./terminal.ts";
 
 export async function listModels(options: CommonOptions): Promise<Exit> {
-  const models = await openStore(options).list();
+  const models = await openStore(setUp(options)).list();
   if (models.length === 0) notify("No model is stored.");
   for (const model of models) {
     const { size: bytes, mtime } = await stat(model.path);
@@ -20,7 +21,7 @@ export async function listModels(options: CommonOptions): Promise<Exit> {
 }
 
 export async function removeModels(name: string, options: CommonOptions): Promise<Exit> {
-  for (const model of await openStore(options).remove(name)) {
+  for (const model of await openStore(setUp(options)).remove(name)) {
     if (options.json) printJson({ modelId: bytesToHex(model.id), path: model.path });
     else print(`Removed ${shortId(model)}  ${describe(model)}`);
   }

@@ -5,10 +5,10 @@ import { startsAsBase64 } from "../evidence/containers.ts";
 import { formatKey } from "../evidence/keys.ts";
 import { formatRevocation } from "../evidence/policy.ts";
 import type { Trust } from "../evidence/trust.ts";
+import { VERSION } from "../library/version.ts";
 import { type Row, rowsOf, titleOf } from "./findings.ts";
 import type { Tally } from "./tally.ts";
 import { EXIT, escapeText } from "./terminal.ts";
-import { VERSION } from "./version.ts";
 
 /** In each list. The counts cover everything. */
 const MOST_LISTED = 5000;

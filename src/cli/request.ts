@@ -4,7 +4,8 @@ import { checkLimit, TallystickError } from "../contract/errors.ts";
 import { type Json, JsonNumber, type JsonObject, parseJson, stringifyJson } from "../contract/json.ts";
 import { LIMITS } from "../contract/limits.ts";
 import { KNOBS, type Knob } from "../contract/sampling.ts";
-import { plainMessage, readRequest } from "../evidence/request.ts";
+import { Field } from "../evidence/fields.ts";
+import { plainMessage, readRequest, readTokens } from "../evidence/request.ts";
 import { nameOfInput, readInput, readJsonInput } from "./common.ts";
 
 export interface RequestFlags extends Partial<Record<Knob | "maxTokens" | "seed", string>> {
@@ -27,19 +28,25 @@ const NUMBER_FIELDS = {
 /** Checks all that it can without the model, and names flags and files in its messages. */
 export async function buildRequest(argument: string | undefined, flags: RequestFlags): Promise<Uint8Array> {
   checkArguments(argument, flags);
-  const settings = settingsOf(flags);
-  const names = Object.fromEntries([...settings.keys()].map((key) => [key, `--${key.replaceAll("_", "-")}`]));
   // A wrong flag is reported before standard input is waited for.
-  const standIn = [plainMessage("user", "").fields];
-  readRequest(new Map([["messages", standIn], ...settings]), { ...names, chat_template_kwargs: "--template-args" });
-
+  const settings = checkedSettings(flags);
   const [key, prompt, name] = await promptOf(argument, flags);
+  if (flags.tokens !== undefined) readTokens(new Field(prompt, name));
   readRequest(new Map([[key, prompt]]), { [key]: name });
   const system = flags.system === undefined ? [] : [plainMessage("system", flags.system).fields];
   const whole = key === "messages" ? [...system, ...(prompt as Json[])] : prompt;
   const bytes = utf8ToBytes(stringifyJson(new Map([[key, whole], ...settings])));
   checkLimit("the bytes in the request", bytes.length, LIMITS.requestBytes);
   return bytes;
+}
+
+/** The fields of a request that the flags stand for. */
+export function checkedSettings(flags: RequestFlags): JsonObject {
+  const settings = settingsOf(flags);
+  const names = Object.fromEntries([...settings.keys()].map((key) => [key, `--${key.replaceAll("_", "-")}`]));
+  const standIn = [plainMessage("user", "").fields];
+  readRequest(new Map([["messages", standIn], ...settings]), { ...names, chat_template_kwargs: "--template-args" });
+  return settings;
 }
 
 function refuse(fault: string): never {

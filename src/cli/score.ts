@@ -6,7 +6,9 @@ import { Field } from "../evidence/fields.ts";
 import { readTokens } from "../evidence/request.ts";
 import { type Append, writeAtomically } from "../host/files.ts";
 import { checkTarget } from "../host/target.ts";
-import { type CommonOptions, nameOfInput, openModel, readInput, readJsonInput } from "./common.ts";
+import { loadNamed } from "../library/model.ts";
+import { setUp } from "../library/setup.ts";
+import { type CommonOptions, nameOfInput, readInput, readJsonInput } from "./common.ts";
 import { EXIT, type Exit, print, printJson, showProgress } from "./terminal.ts";
 
 interface ScoreOptions extends CommonOptions {
@@ -26,7 +28,7 @@ export async function score(textFile: string | undefined, options: ScoreOptions)
   if (Array.isArray(given) || given === "") checkScorable(given || [], what);
   if (options.logits !== undefined) await checkTarget(options.logits, [path, options.model ?? ""]);
 
-  const model = await openModel(options);
+  const [model] = await loadNamed(options.model, setUp(options));
   const tokens = Array.isArray(given) ? given : model.text.encodePlain(given);
   checkScorable(tokens, what);
   let result!: Score;

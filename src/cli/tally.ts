@@ -1,23 +1,21 @@
 // Prints an audit's findings as they come, and sums them up.
 import { type Finding, outcomeOf } from "../audit/verify/findings.ts";
 import { CONFIDENCE, type Sample } from "../audit/verify/sample.ts";
-import { describeFinding, reportFinding } from "./findings.ts";
-import { complain, EXIT, type Exit, notify, oneLine, print, printJson, showProgress, worstExit } from "./terminal.ts";
+import { resultOf } from "../library/results.ts";
+import { describeFinding } from "./findings.ts";
+import { complain, EXIT, type Exit, notify, oneLine, print, printJson, worstExit } from "./terminal.ts";
 
 const EXITS = { verified: EXIT.done, refuted: EXIT.refuted, undecided: EXIT.undecided };
 
 export class Tally {
   exit: Exit = EXIT.done;
   readonly counts = { verified: 0, refuted: 0, undecided: 0, passedOver: 0 };
-  readonly codes = new Set<string>();
   /** Inputs that could not be used. */
   readonly failures: string[] = [];
   readonly #json?: boolean;
   #sample?: Sample;
-  #receipts = 0;
   #findings = 0;
   #verifiedReceipts = 0;
-  #hasProved = false;
 
   constructor(json?: boolean) {
     this.#json = json;
@@ -31,7 +29,6 @@ export class Tally {
 
   async *show(
     findings: AsyncIterable<Finding>,
-    total: number | undefined,
     sample: Sample | undefined,
     visit: (finding: Finding) => void,
   ): AsyncGenerator<Finding> {
@@ -46,19 +43,14 @@ export class Tally {
       this.#count(finding);
       this.#print(finding, bound);
       visit(finding);
-      if (finding.receiptId && total !== undefined) showProgress("verifying", ++this.#receipts, total);
       yield finding;
     }
   }
 
-  /** With `needsReceipt`, the user has asked something of receipts, which no other evidence can answer. */
-  finish(paths: string[], needsReceipt: boolean): Exit {
-    const hasChecked = needsReceipt ? this.#verifiedReceipts > 0 : this.#hasProved;
-    if (!hasChecked && this.exit === EXIT.done) this.fail(`there is no receipt in ${paths.join(", ")}`);
+  finish(): void {
     if (this.#findings > 1) notify(this.summary);
     const { bound } = this;
     if (bound) (this.#json ? notify : print)(bound);
-    return this.exit;
   }
 
   get summary(): string {
@@ -80,11 +72,8 @@ export class Tally {
     const outcome = outcomeOf(finding);
     const code = finding.refusal?.code ?? "ok";
     this.#findings++;
-    this.codes.add(code);
     if (code === "not-sampled") return void this.counts.passedOver++;
     if (finding.kind === "receipt" && finding.proved) this.#verifiedReceipts++;
-    this.#hasProved ||=
-      finding.kind === "ledger" ? Boolean(finding.proved?.checkpoint.size) : finding.proved !== undefined;
     if (!coversReceipts(finding)) this.counts[outcome]++;
     this.exit = worstExit(this.exit, EXITS[outcome]);
   }
@@ -92,7 +81,7 @@ export class Tally {
   #print(finding: Finding, sample?: object): void {
     const isPassedOver = finding.refusal?.code === "not-sampled";
     if (this.#json && coversReceipts(finding)) notify(describeFinding(finding));
-    else if (this.#json) printJson({ ...reportFinding(finding), ...(isPassedOver && { sample }) });
+    else if (this.#json) printJson({ ...resultOf(finding), ...(isPassedOver && { sample }) });
     else if (!isPassedOver) print(describeFinding(finding));
   }
 }

@@ -1,31 +1,39 @@
 import { bytesToHex } from "@noble/hashes/utils.js";
 import { formatKey } from "../evidence/keys.ts";
-import { encodeTrace } from "../evidence/trace.ts";
 import { checkChoice } from "../host/backends.ts";
 import { OWNER_ONLY, writePieces } from "../host/files.ts";
-import { defaultHome } from "../host/home.ts";
 import { openSigner } from "../host/keys.ts";
 import { checkTarget } from "../host/target.ts";
-import { openTrust } from "./auditing.ts";
+import { openTrust } from "../library/auditing.ts";
+import { setUp } from "../library/setup.ts";
+import {
+  modelOf,
+  receiptAssignment,
+  suiteAssignment,
+  type TracingOptions,
+  traceFile,
+  traceOn,
+} from "../library/tracing.ts";
+import type { CommonOptions } from "./common.ts";
 import { EXIT, type Exit, notify, print, printJson } from "./terminal.ts";
-import { modelOf, receiptAssignment, suiteAssignment, type TracingOptions, traceOn } from "./tracing.ts";
 
-export async function trace(options: TracingOptions & { out: string }): Promise<Exit> {
+export async function trace(
+  options: CommonOptions & TracingOptions & { out: string; receipt?: string },
+): Promise<Exit> {
   const { out, receipt } = options;
   await checkTarget(
     out,
     [receipt, options.model, ...(options.trust ?? [])].filter((path) => path !== undefined),
   );
-  await checkChoice(options.backend, options);
-  const signer = await openSigner(defaultHome(), "receipts", notify);
+  const setup = setUp(options);
+  await checkChoice(setup.backend, setup);
+  const signer = await openSigner(setup.home, "receipts", notify);
   const assignment =
-    receipt === undefined ? suiteAssignment() : await receiptAssignment(receipt, await openTrust(options));
-  const made = await traceOn(options.backend, options, await modelOf(assignment, options), assignment, signer);
-  async function* pieces(): AsyncGenerator<Uint8Array> {
-    yield* signer.lineage;
-    yield* encodeTrace(made);
-  }
-  await writePieces(out, pieces(), OWNER_ONLY);
+    receipt === undefined
+      ? suiteAssignment()
+      : await receiptAssignment(receipt, await openTrust(setup, options), setup);
+  const made = await traceOn(setup, await modelOf(assignment, setup, options), assignment, signer);
+  await writePieces(out, traceFile(made, signer), OWNER_ONLY);
 
   const { root, model, backend, arithmetic } = made.claim;
   const positions = made.work.tokens.length;

@@ -1,19 +1,23 @@
 import { outcomeOf, type ReceiptFinding } from "../audit/verify/findings.ts";
 import { formatKey } from "../evidence/keys.ts";
 import { checkChoice } from "../host/backends.ts";
-import { defaultHome } from "../host/home.ts";
 import { openSigner } from "../host/keys.ts";
 import { addressOf } from "../host/queue/connection.ts";
 import { work } from "../host/queue/worker.ts";
-import { type AuditingOptions, localReplayer, openShelf, openTrust } from "./auditing.ts";
+import { type AuditingOptions, localReplayer, openShelf, openTrust } from "../library/auditing.ts";
+import { setUp } from "../library/setup.ts";
+import type { CommonOptions } from "./common.ts";
 import { EXIT, type Exit, notify, print, printJson } from "./terminal.ts";
 
-export async function worker(options: AuditingOptions & { queue: string; jobs: number }): Promise<Exit> {
+export async function worker(
+  options: CommonOptions & AuditingOptions & { queue: string; jobs: number },
+): Promise<Exit> {
   const address = addressOf(options.queue);
-  await checkChoice(options.backend, options);
-  const signer = await openSigner(defaultHome(), "verdicts", notify);
-  const trust = await openTrust(options);
-  const replayer = localReplayer((await openShelf(options)).shelf, options);
+  const setup = setUp(options);
+  await checkChoice(setup.backend, setup);
+  const signer = await openSigner(setup.home, "verdicts", notify);
+  const trust = await openTrust(setup, options);
+  const replayer = localReplayer((await openShelf(setup, options)).shelf, setup);
   notify(`Signing verdicts as ${formatKey(signer.publicKey)}`);
 
   const stop = new AbortController();

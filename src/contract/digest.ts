@@ -22,7 +22,10 @@ export type Domain =
   | "receipt"
   | "signature"
   | "work"
-  | "detail";
+  | "detail"
+  | "seed"
+  | "result"
+  | "results";
 
 /** No tag is a prefix of another, since each ends at its only zero byte. */
 export function tag(domain: Domain): Uint8Array {

@@ -11,15 +11,19 @@ export type ErrorCode =
   | "backend-fault" // a kernel failed its known-answer test
   | "out-of-memory"
   | "storage"
+  | "aborted"
   | "seal-broken";
 
 /** An expected failure, whose message names the cause. Any other exception is a bug of ours. */
 export class TallystickError extends Error {
   override readonly name = "TallystickError";
   readonly code: ErrorCode;
+  /** The field of a request that is at fault. */
+  readonly field?: string;
 
-  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions & { field?: string }) {
     super(message, options);
+    this.field = options?.field;
     this.code = code;
   }
 }

@@ -71,3 +71,12 @@ export function stringifyJson(value: Json): string {
   if (!(value instanceof Map)) return JSON.stringify(value);
   return `{${[...value].map(([key, item]) => `${JSON.stringify(key)}:${stringifyJson(item)}`).join(",")}}`;
 }
+
+/** For plain data. A BigInt keeps all its digits, and a member that is undefined is left out. */
+export function toJson(value: unknown): Json {
+  if (typeof value === "number" || typeof value === "bigint") return new JsonNumber(String(value));
+  if (Array.isArray(value)) return value.map(toJson);
+  if (typeof value !== "object" || value === null) return (value ?? null) as Json;
+  const members = Object.entries(value).filter(([, member]) => member !== undefined);
+  return new Map(members.map(([key, member]) => [key, toJson(member)]));
+}

@@ -68,13 +68,13 @@ export class Engine {
   readonly #sequences = new Set<Sequence>();
   #running = false;
 
-  constructor(program: Program, machine: Machine, seal: Seal, batch = USUAL_BATCH) {
+  constructor(program: Program, machine: Machine, seal: Seal, batch = USUAL_BATCH, prefixBytes?: number) {
     const { instructions, slotWidths, poolWindows } = program;
     this.#program = program;
     this.#machine = machine;
     this.#seal = seal;
     this.#pools = poolWindows.map((window) => new PagePool(window));
-    this.#prefixes = new PrefixCache(program, this.#pools);
+    this.#prefixes = new PrefixCache(program, this.#pools, prefixBytes);
     this.#batch = batch;
     this.#logitsSlot = instructions[instructions.length - 1].output;
     this.#vocabulary = slotWidths[this.#logitsSlot];

@@ -107,3 +107,13 @@ export function readStored(
     return remember(pages, page, () => machine.readPage(cache, page)).subarray(start, start + width);
   });
 }
+
+/** A window can straddle this many more pages than it fills, while a batch moves through it. */
+const WINDOW_SLACK = 9;
+
+/** About the most memory that a sequence of this length holds in KV pages. */
+export function cacheBytes({ caches, poolWindows }: Program, positions: number): number {
+  const pagesIn = (pool: number): number =>
+    Math.min(Math.ceil(positions / PAGE_POSITIONS), Math.ceil(poolWindows[pool] / PAGE_POSITIONS) + WINDOW_SLACK);
+  return caches.reduce((sum, cache) => sum + 2 * PAGE_POSITIONS * storedWidth(cache) * pagesIn(cache.pool), 0);
+}

@@ -2,8 +2,8 @@ import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
 import { sha256 } from "../contract/digest.ts";
 import type { Program } from "../contract/program.ts";
 import { totalBytes } from "../contract/tensor.ts";
-import { PAGE_POSITIONS, storedWidth } from "./backend.ts";
-import type { PagePool, PageTable } from "./pages.ts";
+import { PAGE_POSITIONS } from "./backend.ts";
+import { cacheBytes, type PagePool, type PageTable } from "./pages.ts";
 
 const MiB = 2 ** 20;
 
@@ -23,10 +23,10 @@ export class PrefixCache {
   /** A page of each pool, by key; the least recently used first. */
   readonly #pages = new Map<string, number[]>();
 
-  /** It takes half as much memory as the weights, within 128 MiB and 1 GiB: some thousands of positions. */
-  constructor({ caches, tensors }: Program, pools: PagePool[]) {
-    const pageBytes = caches.reduce((sum, cache) => sum + 2 * PAGE_POSITIONS * storedWidth(cache), 0);
-    const bytes = Math.min(Math.max(totalBytes(tensors) / 2, 128 * MiB), 1024 * MiB);
+  /** By default it takes half as much memory as the weights, within 128 MiB and 1 GiB: some thousands of positions. */
+  constructor(program: Program, pools: PagePool[], mostBytes?: number) {
+    const pageBytes = cacheBytes(program, 1);
+    const bytes = mostBytes ?? Math.min(Math.max(totalBytes(program.tensors) / 2, 128 * MiB), 1024 * MiB);
     this.#pools = pools;
     this.#capacity = pageBytes === 0 ? 0 : Math.floor(bytes / pageBytes);
   }

@@ -46,13 +46,28 @@ export function bestToken(logits: Int32Array): number {
   return best;
 }
 
-/** The natural logarithm of a token's probability under the model's own logits, in Q16. */
-export function logProbability(logits: Int32Array, token: number): number {
+/** What to take from a logit to get the natural logarithm of its token's probability, in Q16. */
+export function logNormaliser(logits: Int32Array): number {
   const highest = logits[bestToken(logits)];
   const rate = depthRate(ONE);
   let total = 0;
   for (let other = 0; other < logits.length; other++) total += weightAt(depthOf(highest - logits[other], rate));
-  return logits[token] - highest - Number(divideRounding(log2(BigInt(total)) * LN_2, 1n << 38n));
+  return highest + Number(divideRounding(log2(BigInt(total)) * LN_2, 1n << 38n));
+}
+
+export function logProbability(logits: Int32Array, token: number): number {
+  return logits[token] - logNormaliser(logits);
+}
+
+/** By rank. For a small count. */
+export function bestTokens(logits: Int32Array, count: number): number[] {
+  const best: number[] = [];
+  for (let token = 0; token < logits.length && count > 0; token++) {
+    if (best.length === count && logits[token] <= logits[best[count - 1]]) continue;
+    best.splice(best.findLastIndex((other) => logits[other] >= logits[token]) + 1, 0, token);
+    best.length = Math.min(best.length, count);
+  }
+  return best;
 }
 
 /** log2(total / 2^32) in Q24, a bit at each squaring. */

@@ -49,9 +49,12 @@ export async function* findEvidence(input: Chunks, what: string): AsyncGenerator
     }
     const bytes = await take(prepend(head, source), TEXT_BYTES + 1);
     checkLimit(`the bytes of text in ${what}`, bytes.length, TEXT_BYTES, "local-limit");
-    const response = isResponse ? readResponse(bytes, what) : undefined;
-    for (const piece of decodeBase64(response?.receipt ?? decodeFile(bytes, what), what)) {
-      yield* receive([piece], response?.text);
+    if (!isResponse) {
+      for (const piece of decodeBase64(decodeFile(bytes, what), what)) yield* receive([piece]);
+      return;
+    }
+    for (const { text, receipt } of readResponses(bytes, what)) {
+      for (const piece of decodeBase64(receipt, what)) yield* receive([piece], text);
     }
   } finally {
     await source.return();
@@ -84,14 +87,22 @@ async function* receive(chunks: Chunks, response?: string): AsyncGenerator<Recei
   }
 }
 
-function readResponse(bytes: Uint8Array, what: string): { text: string; receipt: string } {
+/** One saved response, or one on each line, as `batch` writes them. A line that only reports an error has no receipt. */
+function* readResponses(bytes: Uint8Array, what: string): Generator<{ text: string; receipt: string }> {
   const noReceipt = (): Error => new NotEvidence(`${what} is not a receipt, nor a saved response with one in it`);
   if (!peekFile(bytes).includes(BASE64_MAGIC)) throw noReceipt();
-  const text = decodeFile(bytes, what);
-  const json = parseJson(text, what);
-  const receipt = json instanceof Map ? json.get("receipt") : undefined;
-  if (typeof receipt !== "string" || !startsAsBase64(receipt)) throw noReceipt();
-  return { text, receipt };
+  const whole = decodeFile(bytes, what);
+  // In one JSON value, no object can follow another without a comma.
+  const texts = whole.split(/(?<=\})[ \t]*[\r\n]\s*(?=\{)/);
+  for (const [at, text] of texts.entries()) {
+    const name = texts.length > 1 ? `${what}, response ${at + 1}` : what;
+    const json = parseJson(text, name);
+    const receipt = json instanceof Map ? json.get("receipt") : undefined;
+    if (typeof receipt === "string" && startsAsBase64(receipt)) yield { text, receipt };
+    else if (texts.length === 1) throw noReceipt();
+    else if (!(json instanceof Map && json.has("error") && !json.has("choices")))
+      throw new TallystickError("bad-input", `${name} has no receipt`);
+  }
 }
 
 /** A line that starts with the magic starts a piece; any other goes on with the last. */

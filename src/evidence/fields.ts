@@ -20,7 +20,7 @@ export class Field {
   refuse(allowed: string): never {
     const text = stringifyJson(this.value);
     const shown = text.length > 60 ? `${text.slice(0, 60).toWellFormed()}...` : text;
-    throw new TallystickError("bad-input", `${this.name} must be ${allowed}, not ${shown}`);
+    throw new TallystickError("bad-input", `${this.name} must be ${allowed}, not ${shown}`, { field: this.name });
   }
 
   string(minBytes = 0, maxBytes = Number.POSITIVE_INFINITY): string {

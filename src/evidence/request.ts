@@ -1,7 +1,7 @@
 import { hexToBytes } from "@noble/hashes/utils.js";
 import { decodeText } from "../contract/decode.ts";
 import { checkLimit, TallystickError } from "../contract/errors.ts";
-import { type Json, JsonNumber, type JsonObject, parseJson } from "../contract/json.ts";
+import { type Json, JsonNumber, type JsonObject, parseJson, stringifyJson } from "../contract/json.ts";
 import { LIMITS } from "../contract/limits.ts";
 import { KNOBS, type Knob, mapKnobs, ONE } from "../contract/sampling.ts";
 import { Field } from "./fields.ts";
@@ -29,14 +29,40 @@ export interface Request {
   maxTokens?: number;
   seed?: bigint;
   choices: number;
+  /** If log-probabilities are wanted, for how many of the best tokens besides. */
+  topLogprobs?: number;
   nonce?: string;
   parent?: Uint8Array;
 }
 
 const ROLES = ["system", "developer", "user", "assistant"];
 /** These cannot change a token. */
-const IGNORED_FIELDS = ["model", "stream", "stream_options", "logprobs", "top_logprobs", "user", "metadata", "store"];
+const IGNORED_FIELDS = [
+  "model",
+  "stream",
+  "stream_options",
+  "user",
+  "metadata",
+  "store",
+  "service_tier",
+  "safety_identifier",
+  "prompt_cache_key",
+  "parallel_tool_calls",
+];
+/** Clients send these unasked. Each may hold only the JSON that asks for nothing. */
+const IDLE_FIELDS = new Map(
+  Object.entries({
+    echo: "false",
+    best_of: "1",
+    tools: "[]",
+    tool_choice: '"none"',
+    response_format: '{"type":"text"}',
+    modalities: '["text"]',
+  }),
+);
+const IDLE_IN_MESSAGE = new Map(Object.entries({ tool_calls: "[]", annotations: "[]" }));
 const MAX_CHOICES = 128;
+const MAX_TOP_LOGPROBS = 20;
 
 export function parseRequest(bytes: Uint8Array): Request {
   checkLimit("the bytes in the request", bytes.length, LIMITS.requestBytes);
@@ -64,10 +90,11 @@ export function readRequest(json: Json, names: Record<string, string> = {}): Req
     maxTokens: maxCompletionTokens ?? maxTokens,
     seed: seed === undefined ? seed : BigInt.asUintN(64, seed),
     choices: field("n")?.number(1, MAX_CHOICES) ?? 1,
+    topLogprobs: readLogprobs(field("messages"), field("logprobs"), field("top_logprobs")),
     nonce: field("nonce")?.string(0, LIMITS.nonceBytes),
     parent: readParent(field("parent")),
   };
-  refuseOthers(body, known, "the request");
+  refuseOthers(body, known, IDLE_FIELDS, "the request");
   if (request.parent && request.prompt.mode !== "chat") refuse("only a request with messages can name a parent");
   return request;
 }
@@ -77,11 +104,20 @@ function refuse(fault: string): never {
 }
 
 /** An unknown field may ask for another answer, so it is never passed over. */
-function refuseOthers(object: JsonObject, known: Set<string>, what: string): void {
+function refuseOthers(object: JsonObject, known: Set<string>, idle: Map<string, string>, what: string): void {
   for (const [key, value] of object) {
-    if (value !== null && !known.has(key))
-      refuse(`${what} has the field ${JSON.stringify(key)}, which is not supported`);
+    if (value === null || known.has(key) || (idle.has(key) && stringifyJson(value) === idle.get(key))) continue;
+    const fault = `${what} has the field ${JSON.stringify(key)}, which is not supported`;
+    throw new TallystickError("bad-input", idle.has(key) ? `${fault} unless it is ${idle.get(key)}` : fault, {
+      field: key,
+    });
   }
+}
+
+function readLogprobs(messages?: Field, logprobs?: Field, top?: Field): number | undefined {
+  if (messages && logprobs?.boolean()) return top?.number(0, MAX_TOP_LOGPROBS) ?? 0;
+  top?.refuse("absent, unless there are messages and logprobs is true");
+  return messages ? undefined : logprobs?.number(0, MAX_TOP_LOGPROBS);
 }
 
 function readPrompt(messages?: Field, prompt?: Field, templateArguments?: Field): Prompt {
@@ -96,8 +132,18 @@ function readPrompt(messages?: Field, prompt?: Field, templateArguments?: Field)
   }
   if (messages || !prompt) return refuse("the request needs either messages or a prompt");
   if (templateArguments) refuse(`${templateArguments.name} needs messages`);
-  if (typeof prompt.value !== "string") return { mode: "tokens", tokens: readTokens(prompt) };
-  return prompt.value === "" ? refuse(`${prompt.name} is empty`) : { mode: "raw", text: prompt.value };
+  const only = onlyPrompt(prompt);
+  if (typeof only.value !== "string") return { mode: "tokens", tokens: readTokens(only) };
+  return only.value === "" ? refuse(`${only.name} is empty`) : { mode: "raw", text: only.value };
+}
+
+/** OpenAI takes a list of prompts too, and some clients always send one. */
+function onlyPrompt(prompt: Field): Field {
+  const { value } = prompt;
+  if (!Array.isArray(value) || !(typeof value[0] === "string" || Array.isArray(value[0]))) return prompt;
+  return value.length === 1
+    ? new Field(value[0], `${prompt.name}[0]`)
+    : prompt.refuse("one prompt; send a request for each");
 }
 
 export function readTokens(field: Field): number[] {
@@ -106,7 +152,7 @@ export function readTokens(field: Field): number[] {
 }
 
 function readMessage(field: Field): Message {
-  refuseOthers(field.object(), new Set(["role", "content", "name"]), field.name);
+  refuseOthers(field.object(), new Set(["role", "content", "name"]), IDLE_IN_MESSAGE, field.name);
   const role = field.member("role").string();
   if (!ROLES.includes(role)) field.member("role").refuse(`one of ${ROLES.join(", ")}`);
   const message = plainMessage(role, readContent(field.member("content")));

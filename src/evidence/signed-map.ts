@@ -56,7 +56,7 @@ export function decodeSignedMap<Output>(...parameters: Parameters<typeof decodeM
   return readSigned("format", () => decodeMap(...parameters));
 }
 
-/** This release knows no extension. */
+/** No extension that this release knows is critical. */
 export function refuseCritical(extensions: Extensions, what: string): void {
   const critical = Object.keys(extensions).find((name) => extensions[name].critical);
   if (critical === undefined) return;

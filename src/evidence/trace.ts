@@ -73,6 +73,10 @@ export function openWork(encoded: Uint8Array, claim: Claim): Work {
   if (!equalBytes(digest("work", encoded), claim.work)) {
     throw new Refuted("format", "file", "the tokens and settings are not those that the trace signs");
   }
+  return decodeWork(encoded);
+}
+
+export function decodeWork(encoded: Uint8Array): Work {
   const work = decodeSignedMap(workSchema, encoded, "the trace's work");
   if (work.prompt <= work.tokens.length) return work;
   throw new Refuted("format", "signer", "the trace's prompt is longer than its tokens");

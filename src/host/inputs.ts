@@ -20,11 +20,12 @@ export type Input =
   | { kind: "skipped"; path: string; reason: string }
   | { kind: "unusable"; path: string; message: string };
 
-/** `argument` is a file, a folder, `-`, `last` or base64. */
-export async function findInputs(argument: string, home: string): Promise<Input[]> {
+/** `argument` is a file, a folder, `-`, `last`, base64, or the evidence itself. */
+export async function findInputs(argument: string | Uint8Array, home: string): Promise<Input[]> {
   const data = (path: string, read: () => Chunks): Input[] => [
     { kind: "data", path, mayBeStray: false, isPipe: path === "-", read },
   ];
+  if (typeof argument !== "string") return data("(bytes)", () => [argument]);
   if (argument === "-") return data("-", () => process.stdin);
   if (argument === "last") return data("last", () => lastReceipt(home));
   if (startsAsBase64(argument)) return data("(base64 argument)", () => [utf8ToBytes(argument)]);

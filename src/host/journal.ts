@@ -59,6 +59,8 @@ export class Journal implements Replayer {
   async replay(receipt: Receipt): Promise<Replayed> {
     const { envelope } = receipt;
     const id = receiptIdOf(envelope.payload);
+    // They are too large to keep.
+    if (receipt.needsLogprobs) return this.#replayer.replay(receipt);
     const kept = this.#table.get(id);
     const earlier = JSON.parse(String((kept && decryptFor(envelope, kept)) ?? null));
     if (earlier && this.#isCredible(earlier))

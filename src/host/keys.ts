@@ -1,5 +1,5 @@
 // The home's own signing keys, one for each role.
-import { createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject, sign } from "node:crypto";
+import { createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject, randomBytes, sign } from "node:crypto";
 import { join } from "node:path";
 import { utf8ToBytes } from "@noble/hashes/utils.js";
 import { messageOf, TallystickError } from "../contract/errors.ts";
@@ -26,6 +26,22 @@ export async function readSigner(home: string, role: Role): Promise<Signer | und
   const key = parsePrivateKey(await readText(path), path);
   // Read second, so that a rotation meanwhile can only add to it.
   return signerOf(key, role, await readLineage(home, role));
+}
+
+/** A key for receipts that is kept outside any home. */
+export async function readSignerFile(path: string): Promise<Signer> {
+  return signerOf(parsePrivateKey(await readText(path), path), "receipts", []);
+}
+
+/** A random secret that stays with the home. It is created at its first use. */
+export function openSecret(home: string, name: string): Promise<Uint8Array> {
+  const path = join(home, "keys", `${name}.secret`);
+  return locked(home, async () => {
+    if (!(await statOf(path))) await writePieces(path, [randomBytes(32)], OWNER_ONLY);
+    const secret = await readBytes(path);
+    if (secret.length === 32) return secret;
+    throw new TallystickError("storage", `${path} is damaged; restore it, or move it away`);
+  });
 }
 
 /** The first use creates the key and trusts it. */

@@ -66,6 +66,7 @@ export class Tape implements Spool {
 
   close(): void {
     this.#file?.close();
+    this.#file = undefined;
   }
 }
 
@@ -112,6 +113,10 @@ export class TapeTable implements Table {
     this.#latest[listOf(key)] = this.#tape.size + 1;
     this.#tape.append(head);
     this.#tape.append(value);
+  }
+
+  close(): void {
+    this.#tape.close();
   }
 }
 

@@ -114,6 +114,8 @@ test("a beginning is computed once in a scope, and never for another", async () 
   await run("a", tokens.with(130, 1));
   await run("a", tokens.with(0, 1));
   expect(costs.map(({ reused }) => reused)).toEqual([0, 256, 256, 0, 0, 256, 128, 0]);
+  // Its later pages have the same tokens as the first sequence's, and other keys and values.
+  expect(await run("a", tokens.with(0, 1))).toEqual(await run(undefined, tokens.with(0, 1)));
 });
 
 test("a broken seal drops the pages that were kept", async () => {
@@ -125,7 +127,10 @@ test("a broken seal drops the pages that were kept", async () => {
 test("kept pages are bounded, and a sequence's first pages are the last to go", () => {
   const pool = new PagePool(2 ** 20);
   // A page of this cache takes just under a third of the least capacity.
-  const cache = new PrefixCache({ caches: [{ heads: 160, headWidth: 1023, pool: 0 }], tensors: [] }, [pool]);
+  const cache = new PrefixCache(
+    { caches: [{ heads: 160, headWidth: 1023, pool: 0 }], tensors: [], poolWindows: [2 ** 20] },
+    [pool],
+  );
   const prefixOf = (sequence) => ({ scope: "", tokens: sequence, tables: [new PageTable(pool)], keys: [] });
   for (const [sequence, end] of [
     [tokens, 300],

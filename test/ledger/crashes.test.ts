@@ -144,7 +144,7 @@ describe("damage", () => {
     const places = [
       ...placesIn("receipts", (at) => at % 23 === 0),
       ...placesIn("entries", (at) => at % 3 === 0),
-      ...placesIn("ids", (at, byte) => byte > 0 && at >> 3 !== lastList),
+      ...placesIn("ids", (at, byte) => byte > 0 && at >> 4 !== lastList),
     ];
     for (const [name, at] of places) {
       flip(file(name), at);

@@ -8,6 +8,7 @@ import { isRefusal, type Refusal, Refuted, toRefusal, Undecided } from "../../ev
 import { checkProof } from "../trace/judge.ts";
 import { linkChains } from "./chain.ts";
 import { checkHeld, type Held } from "./checkpoints.ts";
+import { coverCompletions } from "./completions.ts";
 import { ExcerptCheck } from "./excerpts.ts";
 import type { Finding } from "./findings.ts";
 import { findFork } from "./forks.ts";
@@ -37,7 +38,7 @@ export interface Source {
 
 /** A finding for each receipt, verdict, proof and excerpt, in the order given. */
 export function audit(sources: Iterable<Source>, options: AuditOptions): AsyncGenerator<Finding> {
-  return linkChains(inOrder(new Audit(options).start(sources)), options.histories);
+  return linkChains(coverCompletions(inOrder(new Audit(options).start(sources))), options.histories);
 }
 
 function settled(finding: Finding): Pending<Finding> {

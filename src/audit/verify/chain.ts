@@ -5,7 +5,7 @@ import { stringifyJson } from "../../contract/json.ts";
 import { HASH_BYTES } from "../../contract/merkle.ts";
 import { remember } from "../../contract/remember.ts";
 import { Refuted } from "../../evidence/refusal.ts";
-import { plainMessage } from "../../evidence/request.ts";
+import { type Prompt, plainMessage } from "../../evidence/request.ts";
 import type { Certified, Finding } from "./findings.ts";
 import { firstDifference } from "./inputs.ts";
 import type { Table } from "./table.ts";
@@ -44,7 +44,7 @@ function awaitedParent(finding: Finding, histories: Table): string | undefined {
 }
 
 /** The digests of the messages that a child must begin with. There are none if it was no conversation. */
-function historyOf({ prompt, text }: Certified): Uint8Array {
+export function historyOf({ prompt, text }: Pick<Certified, "prompt" | "text">): Uint8Array {
   const messages = prompt.mode === "chat" ? [...prompt.messages, plainMessage("assistant", text)] : [];
   return joinBytes(messages.map(({ fields }) => sha256(utf8ToBytes(stringifyJson(fields)))));
 }
@@ -54,14 +54,19 @@ function link(finding: Finding, histories: Table): Finding {
   const { proved } = finding;
   const history = histories.get(hexToBytes(finding.proved.parent));
   if (!history) return finding;
-  const refute = (fault: string): Finding => ({
-    ...finding,
-    proved: undefined,
-    refusal: new Refuted("chain", "signer", fault),
-  });
-  if (history.length === 0) return refute(`its parent ${proved.parent} was no conversation`);
-  const byte = firstDifference(history, historyOf(proved).subarray(0, -HASH_BYTES).subarray(0, history.length));
-  if (byte >= 0)
-    return refute(`message ${Math.floor(byte / HASH_BYTES)} of its history is not as in its parent ${proved.parent}`);
+  const fault = chainFault(history, proved.prompt, finding.proved.parent);
+  if (fault) return { ...finding, proved: undefined, refusal: new Refuted("chain", "signer", fault) };
   return { ...finding, proved: { ...proved, chain: "linked" } };
+}
+
+/** Why this prompt does not go on from the parent that has this history, if it does not. */
+export function chainFault(history: Uint8Array, prompt: Prompt, parent: string): string | undefined {
+  if (history.length === 0) return `its parent ${parent} was no conversation`;
+  const byte = firstDifference(
+    history,
+    historyOf({ prompt, text: "" }).subarray(0, -HASH_BYTES).subarray(0, history.length),
+  );
+  return byte < 0
+    ? undefined
+    : `message ${Math.floor(byte / HASH_BYTES)} of its history is not as in its parent ${parent}`;
 }

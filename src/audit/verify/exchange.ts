@@ -1,10 +1,13 @@
 // The check `exchange`: the request and the response that the user holds must be this receipt's.
 import { decodeText } from "../../contract/decode.ts";
-import { type Json, JsonNumber, type JsonObject, parseJson, stringifyJson } from "../../contract/json.ts";
+import { type Json, JsonNumber, type JsonObject, parseJson, stringifyJson, toJson } from "../../contract/json.ts";
 import { parseDecimal } from "../../contract/sampling.ts";
 import { Refuted, Undecided } from "../../evidence/refusal.ts";
-import type { StopReason, Transcript } from "../../evidence/transcript.ts";
+import type { Transcript } from "../../evidence/transcript.ts";
+import { FINISH_REASONS, logprobsField } from "../response.ts";
+import type { Replayed } from "./findings.ts";
 import { firstDifference } from "./inputs.ts";
+import type { Receipt } from "./verifier.ts";
 
 /** Compared as JSON values, since a client seldom keeps the very bytes that it sent. */
 export function checkRequest(held: Json, { inputs }: Transcript): void {
@@ -13,7 +16,7 @@ export function checkRequest(held: Json, { inputs }: Transcript): void {
   if (fault) throw new Refuted("not-this-request", "file", fault);
 }
 
-function difference(held: Json, signed: Json, path: string): string | undefined {
+export function difference(held: Json, signed: Json, path: string): string | undefined {
   if (held instanceof Map && signed instanceof Map) return memberDifference(held, signed, path);
   if (Array.isArray(held) && Array.isArray(signed)) {
     return memberDifference(new Map(Object.entries(held)), new Map(Object.entries(signed)), path);
@@ -44,22 +47,37 @@ function textDifference(held: string, signed: string, what: string): string | un
   return `${what} differs from character ${index}: yours has ${yours}, and the receipt ${theirs}`;
 }
 
-/** What OpenAI's shape calls each stop. A cancelled turn has no such name. */
-const FINISH_REASONS: Partial<Record<StopReason, string>> = {
-  eos: "stop",
-  stop: "stop",
-  length: "length",
-  context: "length",
-};
+/** A saved completion, what `run --json` printed, or the bare text. */
+export interface HeldResponse {
+  text: string;
+  json?: JsonObject;
+}
 
-/** `held` is a saved completion, what `run --json` printed, or the bare text. */
-export function checkResponse(held: string, text: string, transcript: Transcript): void {
-  const plainFault = textDifference(asSaved(held), asSaved(text), "the response");
-  if (!plainFault) return;
-  const json = parseObject(held);
-  const isStructured = json?.has("choices") || json?.has("receiptId");
-  const fault = json && isStructured ? structuredDifference(json, text, transcript) : plainFault;
+export function readResponse(text: string): HeldResponse {
+  const json = parseObject(text);
+  return { text, json: json?.has("choices") || json?.has("receiptId") ? json : undefined };
+}
+
+export function choicesOf(json?: JsonObject): Json[] {
+  const choices = json?.get("choices");
+  return Array.isArray(choices) ? choices : [];
+}
+
+export function hasLogprobs({ json }: HeldResponse): boolean {
+  return choicesOf(json).some((choice) => choice instanceof Map && choice.get("logprobs"));
+}
+
+/** Gives the completion, if it is one. An answer may itself look like one, so the bare text is tried first. */
+export function checkResponse(
+  { text, json }: HeldResponse,
+  replayed: Replayed,
+  receipt: Receipt,
+): JsonObject | undefined {
+  const plainFault = textDifference(asSaved(text), asSaved(replayed.text), "the response");
+  if (!plainFault) return undefined;
+  const fault = json ? structuredDifference(json, replayed, receipt) : plainFault;
   if (fault) throw new Refuted("not-this-response", "file", fault);
+  return json?.has("choices") ? json : undefined;
 }
 
 /** Saving bare text may change its byte order mark, its line ends and its last newline. */
@@ -79,21 +97,35 @@ function parseObject(text: string): JsonObject | undefined {
   }
 }
 
-function structuredDifference(json: JsonObject, text: string, { inputs, output }: Transcript): string | undefined {
-  const choices = json.get("choices");
-  if (choices === undefined) return fieldsDifference(json, { text, stopReason: output.stop }, "response");
-  const choice = Array.isArray(choices) ? choices[inputs.choice] : undefined;
+function structuredDifference(json: JsonObject, { text, logprobs }: Replayed, receipt: Receipt): string | undefined {
+  const {
+    transcript: { inputs, output },
+    request,
+    needsLogprobs,
+  } = receipt;
+  if (!json.has("choices")) return fieldsDifference(json, { text, stopReason: output.stop }, "response");
+  const choices = choicesOf(json);
+  const choice = choices[inputs.choice];
   if (!(choice instanceof Map)) return `the response has no choice ${inputs.choice}`;
-  if (choice.get("logprobs")) {
-    throw new Undecided("newer-format", "the response has log-probabilities, which this release cannot check");
+  if (choices.length !== request.choices)
+    return `the response has ${choices.length} choices, and the request asked for ${request.choices}`;
+  if (needsLogprobs && !logprobs) {
+    throw new Undecided(
+      "local-limit",
+      "a worker cannot check a response's log-probabilities; verify it without --queue",
+    );
   }
-  const message = new Map(Object.entries({ role: "assistant", content: text }));
-  const expected: Record<string, Json> = choice.has("message") ? { message } : { text };
-  expected.finish_reason = FINISH_REASONS[output.stop] ?? null;
+  const isChat = request.prompt.mode === "chat";
+  const expected = {
+    ...(choice.has("message") ? { message: { role: "assistant", content: text }, text: null } : { text }),
+    ...(choice.get("logprobs") && { logprobs: logprobs ? logprobsField(isChat, logprobs) : null }),
+    ...(choice.has("index") && { index: inputs.choice }),
+    finish_reason: FINISH_REASONS[output.stop],
+  };
   return fieldsDifference(choice, expected, `response.choices.${inputs.choice}`);
 }
 
-function fieldsDifference(held: JsonObject, expected: Record<string, Json>, path: string): string | undefined {
+function fieldsDifference(held: JsonObject, expected: object, path: string): string | undefined {
   const compared = new Map([...held].filter(([key]) => Object.hasOwn(expected, key)));
-  return memberDifference(compared, new Map(Object.entries(expected)), path);
+  return memberDifference(compared, toJson(expected) as JsonObject, path);
 }

@@ -1,4 +1,5 @@
 // What verification can find.
+import type { JsonObject } from "../../contract/json.ts";
 import type { Checkpoint } from "../../evidence/checkpoint.ts";
 import type { PublicKey } from "../../evidence/keys.ts";
 import { type Refusal, Refuted } from "../../evidence/refusal.ts";
@@ -6,12 +7,14 @@ import type { Message, Prompt } from "../../evidence/request.ts";
 import type { Statement } from "../../evidence/statement.ts";
 import type { Transcript } from "../../evidence/transcript.ts";
 import type { Verdict } from "../../evidence/verdict.ts";
+import type { Logprob } from "../response.ts";
 import type { Fault } from "../trace/judge.ts";
 
 /** What the checks that need the model establish, wherever they ran. */
 export interface Replayed {
   text: string;
   logitsDigest: Uint8Array;
+  logprobs?: Logprob[];
   origin: "confirmed" | "claimed";
   backend: string;
   replayMs: number;
@@ -29,6 +32,8 @@ export interface Certified extends Replayed {
   /** The operator's system prompt, if one was declared and applied. */
   system: Message[];
   prompt: Prompt;
+  /** The completions that the user holds, in which one choice is this turn. */
+  completions: JsonObject[];
   parent: string | null;
   chain: "none" | "linked" | "parent-absent";
 }

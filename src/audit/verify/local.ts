@@ -13,6 +13,7 @@ import type { Receipt, Replayer } from "./verifier.ts";
 export interface LocalOptions {
   shelf: Shelf;
   modules: Modules;
+  signal?: AbortSignal;
   /** Called for each model, once a receipt needs it. */
   backend(file: ModelFile): Promise<Backend>;
   /** Kernels of the reference, other than those of `first`, to confirm what `first` found. */
@@ -43,23 +44,29 @@ export class LocalReplayer implements Replayer {
 
   async #replay(model: Model, { file, origin }: Found, receipt: Receipt): Promise<Replayed> {
     const { statement, transcript, request } = receipt;
+    this.#options.signal?.throwIfAborted();
     const startedMs = performance.now();
     checkSettings(model, request, transcript.inputs);
     checkPrompt(model, request, transcript.inputs, statement);
     const checksMs = performance.now() - startedMs;
     // A receipt on its own has nobody to leave its pages to.
     const scope = this.#started > 1 ? "audit" : undefined;
-    const { text, logitsDigest, computeMs } = await replay(model, statement, transcript, scope).catch((error) => {
+    const options = {
+      scope,
+      signal: this.#options.signal,
+      topLogprobs: receipt.needsLogprobs ? request.topLogprobs : undefined,
+    };
+    const { computeMs, ...replayed } = await replay(model, statement, transcript, options).catch((error) => {
       if (!(error instanceof Refuted)) throw error;
       return this.#confirming(() => this.#confirm(error, model.backend, file, receipt));
     });
-    return { text, logitsDigest, origin, backend: model.backend.name, replayMs: checksMs + computeMs };
+    return { ...replayed, origin, backend: model.backend.name, replayMs: checksMs + computeMs };
   }
 
   /** Only the reference can refute, alone and on weights that it has read and hashed anew. */
   async #confirm(found: Refuted, first: Backend, file: ModelFile, { statement, transcript }: Receipt): Promise<never> {
     const reference = await loadModel(file, await this.#options.reference(first), this.#options.modules);
-    await replay(reference, statement, transcript).finally(() => reference.close());
+    await replay(reference, statement, transcript, { signal: this.#options.signal }).finally(() => reference.close());
     const fault = `the ${first.name} back end here (${first.detail}) is faulty: it found that ${found.message}`;
     throw new Undecided("verifier-fault", `${fault}, and the reference agrees with the receipt`);
   }

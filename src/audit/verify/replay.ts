@@ -6,17 +6,26 @@ import type { Statement } from "../../evidence/statement.ts";
 import { MARK_BYTES, type Output, saltedLogits, type Transcript } from "../../evidence/transcript.ts";
 import { Answer } from "../answer.ts";
 import type { Model } from "../model.ts";
+import type { Replayed } from "./findings.ts";
 
-/** Receipts of one `scope` share the work of a common beginning. */
+export interface ReplayOptions {
+  /** Receipts of one scope share the work of a common beginning. */
+  scope?: string;
+  topLogprobs?: number;
+  signal?: AbortSignal;
+}
+
+type Result = Pick<Replayed, "text" | "logitsDigest" | "logprobs"> & { computeMs: number };
+
 export async function replay(
   model: Model,
   statement: Statement,
   transcript: Transcript,
-  scope?: string,
-): Promise<{ text: string; logitsDigest: Uint8Array; computeMs: number }> {
+  { scope, topLogprobs, signal }: ReplayOptions = {},
+): Promise<Result> {
   const { salt, inputs, output: claimed } = transcript;
   const { prompt, settings } = inputs;
-  const answer = new Answer(model, inputs);
+  const answer = new Answer(model, inputs, topLogprobs);
   const goesOn = (): boolean => answer.stop === undefined && answer.tokens.length < claimed.tokens.length;
   const take: Job["take"] = (logits, _position, digest) => {
     answer.advance(logits, digest());
@@ -26,14 +35,18 @@ export async function replay(
   // Replay ends at a token outside the vocabulary, or at the context's end, so what follows those is never looked at.
   const usable = claimed.tokens.map((token) => Math.min(token, model.vocabulary - 1));
   const tokens = prompt.concat(usable.slice(0, -1)).slice(0, settings.context);
-  const cost = goesOn() ? await model.engine.run({ tokens, firstLogits: prompt.length - 1, take, scope }) : undefined;
+  const cost = goesOn()
+    ? await model.engine.run({ tokens, firstLogits: prompt.length - 1, take, scope, signal })
+    : undefined;
+  // A replay that was cut short shows nothing.
+  signal?.throwIfAborted();
 
   const { output, logitsDigest } = answer.finish();
   checkStop(output, claimed);
   if (!equalBytes(saltedLogits(salt, logitsDigest), statement.logits)) {
     throw new Refuted("logits", "signer", "the signed digest of all logits is not that of the model's");
   }
-  return { text: answer.text, logitsDigest, computeMs: cost?.computeMs ?? 0 };
+  return { text: answer.text, logitsDigest, logprobs: answer.logprobs, computeMs: cost?.computeMs ?? 0 };
 }
 
 function checkLastToken({ tokens, digests }: Answer, claimed: Output, promptLength: number): void {

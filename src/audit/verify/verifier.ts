@@ -12,7 +12,7 @@ import { decodeStatement, receiptIdOf, type Statement } from "../../evidence/sta
 import { matchTranscript, openTranscript, type Transcript } from "../../evidence/transcript.ts";
 import type { Logged, Trust } from "../../evidence/trust.ts";
 import { declaredSystem } from "../prompt.ts";
-import { checkRequest, checkResponse } from "./exchange.ts";
+import { checkRequest, checkResponse, hasLogprobs, readResponse } from "./exchange.ts";
 import type { Certified, ReceiptFinding, Replayed } from "./findings.ts";
 
 /** A receipt that is signed by a trusted key, and whose transcript is its own. */
@@ -21,6 +21,7 @@ export interface Receipt {
   statement: Statement;
   transcript: Transcript;
   request: Request;
+  needsLogprobs?: boolean;
 }
 
 /** Does the checks from `model` to `stop`: here, on a worker, or by remembering them. Calls may overlap. */
@@ -86,15 +87,26 @@ async function certify(
   const transcript = openTranscript(envelope.attachment, statement, offset);
   checkModelId(statement, options.modelId);
   const request = readSigned("settings", () => parseRequest(transcript.inputs.request));
-  const replayed = await options.replayer.replay({ envelope, statement, transcript, request });
+  const responses = [options.response, response].flatMap((text) => (text === undefined ? [] : readResponse(text)));
+  const needsLogprobs = request.topLogprobs !== undefined && responses.some(hasLogprobs);
+  const receipt = { envelope, statement, transcript, request, needsLogprobs };
+  const replayed = await options.replayer.replay(receipt);
   if (options.request !== undefined) checkRequest(options.request, transcript);
-  for (const held of [options.response, response]) {
-    if (held !== undefined) checkResponse(held, replayed.text, transcript);
-  }
+  const completions = responses.flatMap((held) => checkResponse(held, replayed, receipt) ?? []);
   const parent = checkParent(request, statement);
   const { prompt } = request;
   const system = prompt.mode === "chat" ? declaredSystem(transcript.inputs.declared) : [];
-  return { ...replayed, key, statement, transcript, system, prompt, parent, chain: parent ? "parent-absent" : "none" };
+  return {
+    ...replayed,
+    key,
+    statement,
+    transcript,
+    system,
+    prompt,
+    completions,
+    parent,
+    chain: parent ? "parent-absent" : "none",
+  };
 }
 
 /** A receipt outside the sample still gets the checks that cost next to nothing. */

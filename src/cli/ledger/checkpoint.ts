@@ -1,6 +1,5 @@
 import { toBase64 } from "@exodus/bytes/base64.js";
 import { bytesToHex } from "@noble/hashes/utils.js";
-import { consistencyRanges } from "../../contract/merkle.ts";
 import { formatSaved, verifierKeyOf } from "../../evidence/checkpoint.ts";
 import { writePieces } from "../../host/files.ts";
 import { openSigner } from "../../host/keys.ts";
@@ -14,7 +13,7 @@ export async function checkpoint(options: LedgerOptions & { since?: string; out?
   const earlier = options.since === undefined ? undefined : await readOwn(options.since, id);
   const signed = await sign(id, signer);
   const pathFrom = (size: number): Uint8Array[] =>
-    ledgers.read(id, (ledger) => consistencyRanges(size, signed.size).map((range) => ledger.rootOf(range)));
+    ledgers.read(id, (ledger) => ledger.consistencyProof(size, signed.size));
   const since = earlier && { size: earlier.size, path: pathFrom(earlier.size) };
   const text = formatSaved({ checkpoint: signed, since });
   if (options.out !== undefined) await writePieces(options.out, [Buffer.from(text)]);

@@ -1,6 +1,5 @@
 import { toBase64 } from "@exodus/bytes/base64.js";
 import { TallystickError } from "../../contract/errors.ts";
-import { pathRanges } from "../../contract/merkle.ts";
 import { leafOf } from "../../evidence/excerpt.ts";
 import { withLineage } from "../../evidence/succession.ts";
 import { openSigner } from "../../host/keys.ts";
@@ -33,7 +32,7 @@ export async function show(
   }
   if (options.out !== undefined) await writeExcerpts(options.out, signer, [{ checkpoint, first: index, single: true }]);
   const path = ledgers.read(id, (ledger) =>
-    pathRanges([0, checkpoint.size], [index]).map((range) => toBase64(ledger.rootOf(range))),
+    ledger.inclusionProof(index, checkpoint.size).map((hash) => toBase64(hash)),
   );
   const proof = {
     receipt: toBase64(withLineage(signer, receipt)),

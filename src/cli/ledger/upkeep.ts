@@ -2,6 +2,7 @@ import { createReadStream } from "node:fs";
 import { toBase64 } from "@exodus/bytes/base64.js";
 import { bytesToHex } from "@noble/hashes/utils.js";
 import { TallystickError } from "../../contract/errors.ts";
+import type { Range } from "../../contract/merkle.ts";
 import { Trust } from "../../evidence/trust.ts";
 import { readCheckpoint } from "../../host/checkpoint.ts";
 import { fileSource } from "../../host/files.ts";
@@ -9,9 +10,6 @@ import { restore as restoreLedgers } from "../../host/ledger/restore.ts";
 import { choosePolicy } from "../../host/trust.ts";
 import { EXIT, type Exit, notify, showProgress } from "../terminal.ts";
 import { chosenLedgers, home, type LedgerOptions, ledgers, mismatch, say } from "./shared.ts";
-
-/** The lock is let go after this many, so that turns go on during a long erase. */
-const ERASE_BATCH = 2048;
 
 export async function check(options: LedgerOptions & { checkpoint?: string[] }): Promise<Exit> {
   const held = await Promise.all(
@@ -49,19 +47,13 @@ export async function erase(
   const named = names.map((name) =>
     ledgers.locate(name, ({ ledger, index }) => [ledger.id, index] as const, options.ledger),
   );
+  const runs = named.map(([id, index]): [Uint8Array, Range] => [id, [index, index + 1]]);
+  for (const id of named.length > 0 ? [] : chosenLedgers(options)) runs.push([id, [0, (await ledgers.head(id)).size]]);
   let erased = 0;
-  const eraseRun = (id: Uint8Array, first: number, end: number): Promise<void> =>
-    ledgers.write((ledger) => {
-      for (let index = first; index < end; index++) erased += Number(ledger.erase(index, before));
-      ledger.sync();
-    }, id);
-  for (const [id, index] of named) await eraseRun(id, index, index + 1);
-  for (const id of named.length > 0 ? [] : chosenLedgers(options)) {
-    const { size } = await ledgers.head(id);
-    for (let first = 0; first < size; first += ERASE_BATCH) {
-      const end = Math.min(size, first + ERASE_BATCH);
-      await eraseRun(id, first, end);
-      showProgress("erasing", end, size);
+  for (const [id, range] of runs) {
+    for await (const batch of ledgers.erase(id, range, before)) {
+      erased += batch.erased;
+      showProgress("erasing", batch.reached, range[1]);
     }
   }
   return say(

@@ -7,20 +7,26 @@ import { Frontier, HASH_BYTES, pathRanges, type Range, rootFrom, splitHashes } f
 import { OpenFile } from "../open-file.ts";
 
 const HEADER = Buffer.from("tallystick/entries/1\n");
-/** A record: start (6), previous (6), length (4), the id's first bytes (4), the hashes, and a CRC-32 of all that (4). */
-const FIELD_BYTES = 20;
+/** An entry is found by the first four bytes of its receipt's id, or of its handle. */
+export const KEYS = { id: 0, handle: 1 } as const;
+/** A record: start (6) and length (4); for each key, its prefix (4) and `previous` plus one (6); the hashes; a CRC-32. */
+const FIELD_BYTES = 30;
 const CRC_BYTES = 4;
-/** Entries whose ids begin with the same two bytes form a list. The file `ids` has the latest of each, plus one. */
-const LISTS = 2 ** 16;
+/** For each key, entries whose prefixes begin with the same two bytes form a list. `ids` has the latest of each, plus one. */
+const LISTS = 2 * 2 ** 16;
 
 export interface Entry {
   start: number;
   length: number;
-  idPrefix: number;
-  /** The entry before this one in its list, or -1. */
-  previous: number;
+  prefixes: number[];
+  /** For each key, the entry before this one in its list, or -1. */
+  previous: number[];
   /** Its leaf, and then each full subtree that ends with it. */
   hashes: Uint8Array[];
+}
+
+function listOf(prefix: number, key: number): number {
+  return 2 * (prefix >>> 16) + key;
 }
 
 /** The first n leaves complete 2n - (the set bits of n) hashes. */
@@ -30,7 +36,7 @@ function offsetOf(index: number): number {
   return HEADER.length + (FIELD_BYTES + CRC_BYTES) * index + HASH_BYTES * hashes;
 }
 
-export function idPrefixOf(id: Uint8Array): number {
+export function prefixOf(id: Uint8Array): number {
   return new DataView(id.buffer, id.byteOffset).getUint32(0);
 }
 
@@ -71,9 +77,9 @@ export class Entries {
     }
     return {
       start: body.readUIntLE(0, 6),
-      previous: body.readUIntLE(6, 6) - 1,
-      length: body.readUInt32LE(12),
-      idPrefix: body.readUInt32BE(16),
+      length: body.readUInt32LE(6),
+      prefixes: [10, 20].map((at) => body.readUInt32BE(at)),
+      previous: [14, 24].map((at) => body.readUIntLE(at, 6) - 1),
       hashes: splitHashes(body.subarray(FIELD_BYTES)),
     };
   }
@@ -94,28 +100,31 @@ export class Entries {
     return frontier;
   }
 
-  /** The entries whose ids begin with these four bytes, the latest first. */
-  *find(idPrefix: number): Generator<number> {
-    let index = this.#latest(idPrefix);
+  /** The entries that have this prefix for this key, the latest first. */
+  *find(prefix: number, key: number): Generator<number> {
+    let index = this.#latest(listOf(prefix, key));
     while (index >= 0) {
-      const entry = this.get(index);
-      if (entry.idPrefix === idPrefix) yield index;
-      index = entry.previous;
+      const { prefixes, previous } = this.get(index);
+      if (prefixes[key] === prefix) yield index;
+      index = previous[key];
     }
   }
 
   /** Adds the record after those of `tree`, which grows with it. */
-  add(tree: Frontier, leaf: Uint8Array, { start, length, idPrefix }: Omit<Entry, "previous" | "hashes">): void {
+  add(tree: Frontier, leaf: Uint8Array, { start, length, prefixes }: Omit<Entry, "previous" | "hashes">): void {
     const index = tree.size;
-    if (this.#latest(idPrefix) >= index) this.#rebuildIds();
+    const lists = prefixes.map(listOf);
+    if (lists.some((list) => this.#latest(list) >= index)) this.#rebuildIds();
     const fields = Buffer.alloc(FIELD_BYTES);
     fields.writeUIntLE(start, 0, 6);
-    fields.writeUIntLE(this.#latest(idPrefix) + 1, 6, 6);
-    fields.writeUInt32LE(length, 12);
-    fields.writeUInt32BE(idPrefix, 16);
+    fields.writeUInt32LE(length, 6);
+    for (const [key, list] of lists.entries()) {
+      fields.writeUInt32BE(prefixes[key], 10 + 10 * key);
+      fields.writeUIntLE(this.#latest(list) + 1, 14 + 10 * key, 6);
+    }
     const body = Buffer.concat([fields, ...tree.push(leaf)]);
     this.#records.write(offsetOf(index), Buffer.concat([body, bytesOf(Uint32Array.of(crc32(body, index % 2 ** 32)))]));
-    this.#setLatest(idPrefix, index);
+    for (const list of lists) this.#setLatest(list, index);
   }
 
   /** Completes what a writer that died may have left undone. */
@@ -123,20 +132,20 @@ export class Entries {
     const { size } = this;
     if (this.#records.size < HEADER.length) this.#records.write(0, HEADER);
     if (this.#ids.size !== 8 * LISTS) this.#rebuildIds();
-    if (size === 0) return;
-    const { idPrefix } = this.get(size - 1);
-    if (this.#latest(idPrefix) < size - 1) this.#setLatest(idPrefix, size - 1);
+    for (const list of size === 0 ? [] : this.get(size - 1).prefixes.map(listOf)) {
+      if (this.#latest(list) < size - 1) this.#setLatest(list, size - 1);
+    }
   }
 
   /** Whether the lists are those that the first `size` records make, or go on from there. */
   checkIds(size: number): void {
-    const expected = this.#scanIds(size, (index, previous, entry) => {
-      if (entry.previous !== previous)
-        throw damagedAt(this.#folder, index, `its link is wrong; move the file "entries" away to have it rebuilt`);
+    const expected = this.#scanIds(size, (index) => {
+      throw damagedAt(this.#folder, index, `its link is wrong; move the file "entries" away to have it rebuilt`);
     });
+    const stored = new Float64Array(Uint8Array.from(this.#ids.read(0, 8 * LISTS)).buffer);
     for (const [list, after] of expected.entries()) {
-      let index = this.#latest(list * LISTS);
-      while (index >= size && index < this.size) index = this.get(index).previous;
+      let index = stored[list] - 1;
+      while (index >= size && index < this.size) index = this.get(index).previous[list % 2];
       if (index === after - 1) continue;
       throw damagedAt(this.#folder, Math.max(0, after - 1), `the file "ids" is wrong; move it away to have it rebuilt`);
     }
@@ -152,21 +161,23 @@ export class Entries {
     this.#ids.close();
   }
 
-  #latest(idPrefix: number): number {
-    const bytes = this.#ids.read(8 * (idPrefix >>> 16), 8);
+  #latest(list: number): number {
+    const bytes = this.#ids.read(8 * list, 8);
     return bytes.length < 8 ? -1 : bytes.readDoubleLE() - 1;
   }
 
-  #setLatest(idPrefix: number, index: number): void {
-    this.#ids.write(8 * (idPrefix >>> 16), bytesOf(Float64Array.of(index + 1)));
+  #setLatest(list: number, index: number): void {
+    this.#ids.write(8 * list, bytesOf(Float64Array.of(index + 1)));
   }
 
-  #scanIds(size: number, visit?: (index: number, previous: number, entry: Entry) => void): Float64Array {
+  #scanIds(size: number, onWrongLink?: (index: number) => void): Float64Array {
     const lists = new Float64Array(LISTS);
     for (let index = 0; index < size; index++) {
-      const entry = this.get(index);
-      visit?.(index, lists[entry.idPrefix >>> 16] - 1, entry);
-      lists[entry.idPrefix >>> 16] = index + 1;
+      const { prefixes, previous } = this.get(index);
+      for (const [key, list] of prefixes.map(listOf).entries()) {
+        if (previous[key] !== lists[list] - 1) onWrongLink?.(index);
+        lists[list] = index + 1;
+      }
     }
     return lists;
   }

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { equalBytes } from "@noble/curves/utils.js";
 import { bytesToHex, hexToBytes } from "@noble/hashes/utils.js";
 import { messageOf } from "../../contract/errors.ts";
-import { Frontier, type Range } from "../../contract/merkle.ts";
+import { consistencyRanges, Frontier, pathRanges, type Range } from "../../contract/merkle.ts";
 import type { LedgerHead } from "../../evidence/checkpoint.ts";
 import {
   type Envelope,
@@ -16,11 +16,12 @@ import {
   startsWithMagic,
 } from "../../evidence/envelope.ts";
 import { type Log, leafOf } from "../../evidence/excerpt.ts";
+import { tagOf } from "../../evidence/handle.ts";
 import { isRefusal, Refuted } from "../../evidence/refusal.ts";
 import { decodeStatement, receiptIdOf } from "../../evidence/statement.ts";
 import { matchTranscript, SALT_BYTES } from "../../evidence/transcript.ts";
 import { OpenFile } from "../open-file.ts";
-import { damagedAt, Entries, idPrefixOf } from "./entries.ts";
+import { damagedAt, Entries, KEYS, prefixOf } from "./entries.ts";
 
 const ERASED = new Uint8Array(SALT_BYTES);
 
@@ -80,8 +81,24 @@ export class Ledger implements Log {
 
   /** The indices of the receipts whose ids begin with these 8 or more hex digits. */
   find(digits: string): number[] {
-    const candidates = [...this.#entries.find(idPrefixOf(hexToBytes(digits.slice(0, 8))))];
+    const candidates = [...this.#entries.find(prefixOf(hexToBytes(digits.slice(0, 8))), KEYS.id)];
     return candidates.filter((index) => bytesToHex(receiptIdOf(this.receipt(index).payload)).startsWith(digits));
+  }
+
+  /** The indices of the receipts whose handles have this tag. */
+  findTagged(tag: Uint8Array): number[] {
+    const hasTag = (index: number): boolean =>
+      equalBytes(tagOf(decodeStatement(this.receipt(index).payload)) ?? new Uint8Array(), tag);
+    return [...this.#entries.find(prefixOf(tag), KEYS.handle)].filter(hasTag);
+  }
+
+  /** These two are the roots of RFC 9162's proofs. */
+  inclusionProof(index: number, size: number): Uint8Array[] {
+    return pathRanges([0, size], [index]).map((range) => this.rootOf(range));
+  }
+
+  consistencyProof(oldSize: number, size: number): Uint8Array[] {
+    return consistencyRanges(oldSize, size).map((range) => this.rootOf(range));
   }
 
   /** Returns once they are on the disk. If they cannot be written, none is left there. */
@@ -173,7 +190,9 @@ export class Ledger implements Log {
 
   /** Returns where the next receipt starts. */
   #addEntry(tree: Frontier, receipt: Envelope, start: number, length: number): number {
-    this.#entries.add(tree, leafOf(receipt), { start, length, idPrefix: idPrefixOf(receiptIdOf(receipt.payload)) });
+    const id = receiptIdOf(receipt.payload);
+    const prefixes = [id, tagOf(decodeStatement(receipt.payload)) ?? id].map(prefixOf);
+    this.#entries.add(tree, leafOf(receipt), { start, length, prefixes });
     return start + length;
   }
 

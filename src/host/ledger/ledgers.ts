@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { bytesToHex, hexToBytes, randomBytes, utf8ToBytes } from "@noble/hashes/utils.js";
 import type { Place } from "../../audit/turn.ts";
 import { TallystickError } from "../../contract/errors.ts";
+import type { Range } from "../../contract/merkle.ts";
 import type { LedgerHead } from "../../evidence/checkpoint.ts";
 import type { Envelope } from "../../evidence/envelope.ts";
 import { LEDGER_ID_BYTES } from "../../evidence/statement.ts";
@@ -11,6 +12,8 @@ import { privateFolder } from "../home.ts";
 import { withLock } from "../lock.ts";
 import { Ledger } from "./ledger.ts";
 
+/** The lock is let go after this many, so that turns go on during a long erase. */
+const ERASE_BATCH = 1024;
 const ID = /^[0-9a-f]{32}$/;
 
 /** A home's ledgers, a folder each. The file `current` names the one that takes new turns; a restore starts another. */
@@ -137,6 +140,28 @@ export class Ledgers {
       ledger.append([receipt]);
       return receipt;
     });
+  }
+
+  /** Erases these receipts' transcripts, unless their time is `beforeMs` or later. Yields the count after each batch. */
+  async *erase(
+    id: Uint8Array,
+    [first, end]: Range,
+    beforeMs?: number,
+  ): AsyncGenerator<{ erased: number; reached: number }> {
+    for (let start = first; start < end; start += ERASE_BATCH) {
+      const reached = Math.min(end, start + ERASE_BATCH);
+      yield this.write((ledger) => {
+        let erased = 0;
+        for (let index = start; index < reached; index++) erased += Number(ledger.erase(index, beforeMs));
+        ledger.sync();
+        return { erased, reached };
+      }, id);
+    }
+  }
+
+  /** The receipts that `search` finds in any ledger. */
+  find(search: (ledger: Ledger) => number[]): Envelope[] {
+    return this.ids.flatMap((id) => this.read(id, (ledger) => search(ledger).map((index) => ledger.receipt(index))));
   }
 
   /** New turns go to a new ledger from now on. */

@@ -10,20 +10,20 @@ import { checkSignature, KIND } from "../evidence/envelope.ts";
 import type { Signer } from "../evidence/keys.ts";
 import { isRefusal, Refuted } from "../evidence/refusal.ts";
 import { decodeStatement } from "../evidence/statement.ts";
-import type { Trace } from "../evidence/trace.ts";
+import { encodeTrace, type Trace } from "../evidence/trace.ts";
 import { openTranscript } from "../evidence/transcript.ts";
 import type { Trust } from "../evidence/trust.ts";
-import { type BackendChoice, type BackendOptions, startTraced } from "../host/backends.ts";
-import { defaultHome } from "../host/home.ts";
+import { startTraced } from "../host/backends.ts";
 import { findInputs } from "../host/inputs.ts";
 import { Tape } from "../host/scratch.ts";
 import type { ModelFile } from "../model/file.ts";
 import type { Origin } from "../model/manifest.ts";
 import { type AuditingOptions, openShelf } from "./auditing.ts";
-import { notify, showProgress } from "./terminal.ts";
+import type { Setup } from "./setup.ts";
 
 export interface TracingOptions extends AuditingOptions {
-  receipt?: string;
+  /** The work is this receipt's turn: its file, or its bytes. */
+  receipt?: string | Uint8Array;
 }
 
 /** Work with the origin of its model. Only the suite has none. */
@@ -43,10 +43,11 @@ export async function readEvidence<Result>(path: string, read: () => Promise<Res
   });
 }
 
-/** The turn of the one receipt at `path`. Its key must be trusted, since its model may be downloaded. */
-export function receiptAssignment(path: string, trust: Trust): Promise<Assignment> {
+/** The turn of one receipt. Its key must be trusted, since its model may be downloaded. */
+export function receiptAssignment(receipt: string | Uint8Array, trust: Trust, { home }: Setup): Promise<Assignment> {
+  const path = typeof receipt === "string" ? receipt : "the receipt";
   return readEvidence(path, async () => {
-    const [input, ...others] = await findInputs(path, defaultHome());
+    const [input, ...others] = await findInputs(receipt, home);
     const assignments: Assignment[] = [];
     for await (const item of input?.kind === "data" && others.length === 0
       ? findEvidence(input.read(), input.path)
@@ -66,23 +67,33 @@ export function receiptAssignment(path: string, trust: Trust): Promise<Assignmen
   });
 }
 
-export async function modelOf({ model, origin }: Assignment, options: TracingOptions): Promise<ModelFile> {
+export async function modelOf(
+  { model, origin }: Assignment,
+  setup: Setup,
+  options: TracingOptions,
+): Promise<ModelFile> {
   if (!origin || equalBytes(model, SUITE_ID)) return suiteModel();
-  const { shelf, id } = await openShelf(options);
+  const { shelf, id } = await openShelf(setup, options);
   if (id && !equalBytes(id, model))
     throw new TallystickError("bad-input", `${options.model} is not the model of this work`);
   return readEvidence("its model", async () => (await findModel(shelf, { model, origin })).file);
 }
 
 export async function traceOn(
-  choice: BackendChoice,
-  options: BackendOptions,
+  setup: Setup,
   file: ModelFile,
   { work }: Task,
   signer: Signer,
+  spool = new Tape(),
 ): Promise<Trace> {
-  const backend = await startTraced(choice, options, notify, file.program);
+  const backend = await startTraced(setup.backend, setup, setup.notify, file.program);
   const progress = (done: number, total: number): void =>
-    showProgress(`tracing on ${backend.name}:${backend.arithmetic}`, done, total);
-  return makeTrace(backend, { file, work, signer, spool: new Tape(), progress });
+    setup.progress(`tracing on ${backend.name}:${backend.arithmetic}`, done, total);
+  return makeTrace(backend, { file, work, signer, spool, progress });
+}
+
+/** A trace as it is handed out. */
+export async function* traceFile(trace: Trace, { lineage }: Signer): AsyncGenerator<Uint8Array> {
+  yield* lineage;
+  yield* encodeTrace(trace);
 }

@@ -6,24 +6,34 @@ import { findEvidence, NotEvidence } from "../evidence/containers.ts";
 import { type Envelope, KIND } from "../evidence/envelope.ts";
 import { isRefusal } from "../evidence/refusal.ts";
 import { readCheckpoint } from "../host/checkpoint.ts";
-import { defaultHome } from "../host/home.ts";
 import { findInputs, type Input } from "../host/inputs.ts";
-import { notify, oneLine } from "./terminal.ts";
+import type { Setup } from "./setup.ts";
 
 export class Sources {
   /** For each argument, what it stands for. */
   readonly #inputs: [argument: string, inputs: Input[]][];
   readonly #fail: (message: string) => void;
+  readonly #notify: Setup["notify"];
+  #hasFailed = false;
 
-  static async find(paths: string[], fail: (message: string) => void): Promise<Sources> {
+  static async find(
+    given: (string | Uint8Array)[],
+    { home, notify }: Setup,
+    fail: (message: string) => void,
+  ): Promise<Sources> {
     const inputs: [string, Input[]][] = [];
-    for (const path of paths) inputs.push([path, await findInputs(path, defaultHome())]);
-    return new Sources(inputs, fail);
+    for (const each of given)
+      inputs.push([typeof each === "string" ? each : "the bytes", await findInputs(each, home)]);
+    return new Sources(inputs, fail, notify);
   }
 
-  private constructor(inputs: [string, Input[]][], fail: (message: string) => void) {
+  private constructor(inputs: [string, Input[]][], fail: (message: string) => void, notify: Setup["notify"]) {
     this.#inputs = inputs;
-    this.#fail = fail;
+    this.#fail = (message) => {
+      this.#hasFailed = true;
+      fail(message);
+    };
+    this.#notify = notify;
   }
 
   pathsOf(...kinds: Input["kind"][]): string[] {
@@ -69,7 +79,7 @@ export class Sources {
     for (const [argument, inputs] of this.#inputs) {
       let skipped = 0;
       const skip = (message: string): void => {
-        notify(`Skipped: ${oneLine(message)}`);
+        this.#notify(`Skipped: ${message}`);
         skipped++;
       };
       for (const input of inputs) {
@@ -79,6 +89,11 @@ export class Sources {
       }
       if (skipped === inputs.length) this.#fail(`there is no receipt in ${argument}`);
     }
+  }
+
+  /** For an audit that found nothing to check, unless it has been said why. */
+  failEmpty(): void {
+    if (!this.#hasFailed) this.#fail(`there is no receipt in ${this.#inputs.map(([argument]) => argument).join(", ")}`);
   }
 
   get #all(): Input[] {
@@ -96,7 +111,7 @@ export class Sources {
       }
       if (counts.traces === 0) return;
       const message = `${path} holds a trace, which "tallystick cross-check" compares with another machine`;
-      if (counts.others > 0) notify(`Skipped: ${oneLine(message)}`);
+      if (counts.others > 0) this.#notify(`Skipped: ${message}`);
       else (mayBeStray ? skip : this.#fail)(message);
     } catch (error) {
       if (!(error instanceof TallystickError)) throw error;
