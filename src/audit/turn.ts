@@ -1,4 +1,5 @@
-import { randomBytes } from "@noble/hashes/utils.js";
+import { randomBytes, utf8ToBytes } from "@noble/hashes/utils.js";
+import { digest } from "../contract/digest.ts";
 import { CONTRACT_VERSION } from "../contract/limits.ts";
 import { pack } from "../contract/pack.ts";
 import type { Job } from "../engine/engine.ts";
@@ -35,8 +36,8 @@ export interface Notary {
 /** What the operator decides of a turn, where the request does not. */
 export interface Terms {
   declared?: Declared;
-  /** By default it is random. */
-  seed?: bigint;
+  /** A missing seed follows from what the request means, and is not random. */
+  derivesSeed?: boolean;
   /** By default it is now. */
   timeMs?: number;
 }
@@ -80,8 +81,11 @@ export function prepareTurn(model: Model, requestBytes: Uint8Array, terms: Terms
   const settings = resolveSettings(request, declared, model.manifest);
   checkLogitBias(settings, model);
   const prompt = encodePrompt(model, request.prompt, declared, settings, timeMs);
-  const chosen = request.seed ?? terms.seed;
-  const seed = chosen === undefined ? randomBytes(8) : encodeSeed(chosen);
+  const choose = (): Uint8Array =>
+    terms.derivesSeed
+      ? digest("seed", pack([prompt, settings, utf8ToBytes(request.nonce ?? "")])).subarray(0, 8)
+      : randomBytes(8);
+  const seed = request.seed === undefined ? choose() : encodeSeed(request.seed);
   const inputs = { request: requestBytes, declared, settings, seed, prompt, extensions: {} };
   return { request, inputs, timeMs, prepareMs: performance.now() - startedMs };
 }
@@ -153,8 +157,8 @@ async function generate(
 ): Promise<{ firstTokenMs: number; reused: number }> {
   const tokens = [...prompt];
   let firstTokenMs: number | undefined;
-  const take: Job["take"] = (logits, _position, digest) => {
-    tokens.push(answer.advance(logits, digest()));
+  const take: Job["take"] = (logits, _position, digestOf) => {
+    tokens.push(answer.advance(logits, digestOf()));
     firstTokenMs ??= performance.now();
     return answer.stop === undefined;
   };

@@ -14,7 +14,8 @@ export interface Line {
   /** Counts requests from 1, so blank lines change nothing. */
   number: number;
   customId?: string;
-  /** As compact JSON, so the seed does not depend on how the file was saved. */
+  isChat: boolean;
+  /** As compact JSON, so that a file which was saved again can still be resumed. */
   request: Uint8Array;
 }
 
@@ -37,8 +38,13 @@ export async function readLines(path: string): Promise<Line[]> {
       const line = new Field(parseJson(text, "its JSON"), "the line");
       const body = line.member("body").present;
       const customId = body && line.member("custom_id").present?.string();
-      readRequest((body ?? line).value);
-      lines.push({ number: lines.length + 1, customId, request: utf8ToBytes(stringifyJson((body ?? line).value)) });
+      const isChat = readRequest((body ?? line).value).prompt.mode === "chat";
+      lines.push({
+        number: lines.length + 1,
+        customId,
+        isChat,
+        request: utf8ToBytes(stringifyJson((body ?? line).value)),
+      });
     } catch (error) {
       throw new TallystickError(
         "bad-input",

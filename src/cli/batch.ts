@@ -5,9 +5,9 @@ import { inOrder, type Pending } from "../audit/verify/pacing.ts";
 import { digest, joinBytes, sha256 } from "../contract/digest.ts";
 import { TallystickError } from "../contract/errors.ts";
 import { pack } from "../contract/pack.ts";
-import { decodeSeed } from "../evidence/transcript.ts";
+import { NOTHING_DECLARED } from "../evidence/settings.ts";
 import { checkTarget } from "../host/target.ts";
-import { allChoices, completionOf, headingOf } from "../library/completion.ts";
+import { allChoices, completionOf, headingOf, withDefaults } from "../library/completion.ts";
 import { Gate } from "../library/gate.ts";
 import { type ModelOptions, SigningModel, type Turn } from "../library/model.ts";
 import { type Line, Outputs, type Row, readLines } from "./batch-files.ts";
@@ -53,7 +53,11 @@ export async function batch(path: string, options: BatchFlags): Promise<Exit> {
       );
     let prepared: Prepared;
     try {
-      prepared = model.prepare(line.request, { seed: decodeSeed(digest("seed", line.request)), timeMs: options.date });
+      prepared = model.prepare(line.request, {
+        declared: withDefaults(NOTHING_DECLARED, line.isChat),
+        derivesSeed: true,
+        timeMs: options.date,
+      });
     } catch (error) {
       if (!(error instanceof TallystickError) || error.code === "storage") throw error;
       return { ...row, resultDigest: resultOf([]), error: { message: error.message } };

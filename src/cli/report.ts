@@ -30,7 +30,7 @@ section { border-left: .3rem solid var(--tone); padding: .1rem 1rem; margin: 1re
 section b { color: var(--tone) }
 .result b { font-size: 1.5rem; display: block }
 .verified { --tone: var(--verified) } .refuted { --tone: var(--refuted) } .undecided { --tone: var(--undecided) }
-dl { display: grid; grid-template-columns: 8rem 1fr; gap: .1rem 1rem; margin: .3rem 0 } dt { opacity: .7 } dd { margin: 0 }
+dl { display: grid; grid-template-columns: 10rem 1fr; gap: .1rem 1rem; margin: .3rem 0 } dt { opacity: .7 } dd { margin: 0 }
 table { border-collapse: collapse; width: 100%; font-size: .85rem }
 th, td { text-align: left; vertical-align: top; padding: .25rem .75rem .25rem 0; border-bottom: 1px solid var(--line) }
 th { white-space: nowrap } td:first-child { font-family: ui-monospace, monospace }`;

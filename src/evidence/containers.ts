@@ -4,8 +4,8 @@ import { concatBytes } from "@noble/hashes/utils.js";
 import { decodeFile, peekFile } from "../contract/decode.ts";
 import { checkLimit, TallystickError } from "../contract/errors.ts";
 import { parseJson } from "../contract/json.ts";
-import { type Chunks, type Envelope, MAGIC, readEnvelopes, startsWithMagic } from "./envelope.ts";
-import { isRefusal, type Refusal } from "./refusal.ts";
+import { type Chunks, type Envelope, KIND, MAGIC, readEnvelopes, startsWithMagic } from "./envelope.ts";
+import { isRefusal, type Refusal, Refuted } from "./refusal.ts";
 
 export interface Received {
   envelope: Envelope;
@@ -54,7 +54,16 @@ export async function* findEvidence(input: Chunks, what: string): AsyncGenerator
       return;
     }
     for (const { text, receipt } of readResponses(bytes, what)) {
-      for (const piece of decodeBase64(receipt, what)) yield* receive([piece], text);
+      let isAnswered = false;
+      for (const piece of decodeBase64(receipt, what)) {
+        for await (const item of receive([piece], text)) {
+          isAnswered ||= isRefusal(item) || item.envelope.kind === KIND.receipt;
+          yield item;
+        }
+      }
+      // Other evidence would leave the response's text unchecked.
+      if (!isAnswered)
+        yield new Refuted("not-this-response", "file", "the response's field for its receipt holds none");
     }
   } finally {
     await source.return();

@@ -4,7 +4,15 @@ import { bytesToHex, randomBytes } from "@noble/hashes/utils.js";
 import { FINISH_REASONS, logprobsField, usageOf } from "../audit/response.ts";
 import type { Prepared } from "../audit/turn.ts";
 import { joinBytes } from "../contract/digest.ts";
+import type { Declared } from "../evidence/settings.ts";
 import type { Turn } from "./model.ts";
+
+const TEXT_TOKENS = 16;
+
+/** OpenAI ends a text completion early, unless it is asked not to. The receipt declares that. */
+export function withDefaults(declared: Declared, isChat: boolean): Declared {
+  return isChat ? declared : { ...declared, maxTokens: declared.maxTokens ?? TEXT_TOKENS };
+}
 
 /** What a completion and all its chunks begin with. */
 export interface Heading {

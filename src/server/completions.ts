@@ -5,14 +5,11 @@ import { decodeText } from "../contract/decode.ts";
 import { parseJson } from "../contract/json.ts";
 import { Field } from "../evidence/fields.ts";
 import { handleExtension } from "../evidence/handle.ts";
-import { allChoices, completionOf, headingOf } from "../library/completion.ts";
+import { allChoices, completionOf, headingOf, withDefaults } from "../library/completion.ts";
 import type { Turn } from "../library/model.ts";
 import { HttpError, toHttpError } from "./errors.ts";
 import type { Call, Route, Service } from "./service.ts";
 import { CompletionStream } from "./stream.ts";
-
-/** OpenAI's default for text completions. The receipt declares it. */
-const TEXT_TOKENS = 16;
 
 export const chatCompletions: Route = (service, call) => complete(service, call, "messages");
 export const textCompletions: Route = (service, call) => complete(service, call, "prompt");
@@ -21,9 +18,7 @@ async function complete(service: Service, { exchange, owner }: Call, needed: "me
   const { model, gate, metrics, declared } = service;
   const body = await exchange.readBody();
   const { isStreamed, hasUsage } = readDelivery(service, body, needed);
-  const terms = {
-    declared: { ...declared, maxTokens: declared.maxTokens ?? (needed === "prompt" ? TEXT_TOKENS : null) },
-  };
+  const terms = { declared: withDefaults(declared, needed === "messages") };
   checkRoom(service, 1);
   const prepared = model.prepare(body, terms, owner);
   checkRoom(service, prepared.request.choices);

@@ -38,13 +38,18 @@ export class Exchange {
     this.#outgoing = outgoing;
     this.#limits = limits;
     this.#load = load;
-    outgoing
-      .on("drain", () => this.#resume())
-      .on("close", () => {
-        this.#resume();
-        load.bodyBytes -= this.#bodyBytes;
-        closing.abort();
-      });
+    const { socket } = incoming;
+    const close = (): void => {
+      if (this.closed.aborted) return;
+      socket.off("close", close);
+      this.#resume();
+      load.bodyBytes -= this.#bodyBytes;
+      closing.abort();
+    };
+    outgoing.on("drain", () => this.#resume()).on("close", close);
+    // An answer that is pipelined behind another hears nothing of its connection's end.
+    socket.setMaxListeners(0).on("close", close);
+    if (socket.destroyed) queueMicrotask(close);
   }
 
   get hasStarted(): boolean {
@@ -121,7 +126,7 @@ export class Exchange {
   }
 
   #watch(): void {
-    this.#stalled ??= setTimeout(() => this.#outgoing.destroy(), this.#limits.unreadMs);
+    this.#stalled ??= setTimeout(() => this.#outgoing.destroy(), this.#limits.unreadMs).unref();
   }
 
   #resume(): void {

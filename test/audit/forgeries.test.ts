@@ -77,7 +77,7 @@ describe("settings", () => {
     ["the context", ({ settings }) => (settings.context = 2048), /context should be 1024.* used 2048/],
     ["the seed", (inputs) => (inputs.seed = encodeSeed(8n)), /seed should be 7, and the turn used 8/],
     ["the choice", (inputs) => (inputs.choice = 1), /choice index should be below 1/],
-    ["an invalid request", (inputs) => (inputs.request = utf8('{"prompt":"a","tools":[]}')), /"tools"/],
+    ["an invalid request", (inputs) => (inputs.request = utf8('{"prompt":"a","tools":[{}]}')), /"tools"/],
   ])("%s", async (_, edit, message) => {
     expect(await check(forge(receipt, ({ inputs }) => edit(inputs)))).toMatchObject(refuted("settings", message));
   });

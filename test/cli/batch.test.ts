@@ -38,7 +38,11 @@ describe("batch", () => {
 
   test("has one digest on every machine, however the file was saved, and another for other results", async () => {
     const spaced = asks.map((body, index) =>
-      JSON.stringify({ custom_id: `r${index}`, method: "POST", body }, null, 1).replaceAll("\n", ""),
+      JSON.stringify(
+        { custom_id: `r${index}`, method: "POST", body: { user: "u", n: 0, ...body } },
+        null,
+        1,
+      ).replaceAll("\n", ""),
     );
     write("saved.jsonl", Buffer.from(`\uFEFF${spaced.join("\r\n\r\n")}`, "utf16le"));
     const elsewhere = await batch("saved.jsonl", "other.jsonl", ["--backend", "wasm", "--threads", "1"], {
@@ -75,6 +79,11 @@ describe("batch", () => {
       resumed: 30,
     });
     expect(rowsOf("joined.jsonl")).toHaveLength(30);
+  });
+
+  test("a text completion has 16 tokens, as on the server", async () => {
+    await batch(write("text.jsonl", '{"prompt":"Hi","ignore_eos":true}'), "text-out.jsonl");
+    expect(rowsOf("text-out.jsonl")[0].usage.completion_tokens).toBe(16);
   });
 
   test("--date is the receipts' time", async () => {

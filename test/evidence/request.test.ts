@@ -43,7 +43,7 @@ test.each([
   [`"stop":${many(65, '"a"')}`, /65 is past the limit of 64/],
   [`"stop":"${"é".repeat(512)}a"`, /1025 is past the limit of 1024/],
   [`"nonce":"${"n".repeat(257)}"`, /257 is past the limit of 256/],
-  ['"tools":[]', /"tools", which is not supported/],
+  ['"tools":[{}]', /"tools", which is not supported/],
   ['"messages":[]', /either messages or a prompt/],
   [`"parent":"${"0".repeat(64)}"`, /only a request with messages/],
 ])("refused, case %#", (fields, message) => {

@@ -1,5 +1,6 @@
 """Calls a server with OpenAI's own client, and saves what an application would hold."""
 
+import base64
 import json
 import pathlib
 import sys
@@ -23,7 +24,10 @@ assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == whol
 
 ask["messages"] += [whole.choices[0].message, {"role": "user", "content": "More"}]
 with client.chat.completions.stream(**ask, extra_body={"parent": whole.choices[0].receipt_id}) as stream:
-    (folder / "second.json").write_text(stream.get_final_completion().model_dump_json(), encoding="utf-8")
+    second = stream.until_done().current_completion_snapshot.model_dump()
+receipt = client.get(f"/receipts/{second['id']}", cast_to=bytes)
+second["receipt"] = base64.b64encode(receipt).decode()
+(folder / "second.json").write_text(json.dumps(second), encoding="utf-8")
 
 try:
     client.chat.completions.create(**ask, response_format={"type": "json_object"})

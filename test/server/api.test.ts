@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
+import { signSuccession } from "../../src/evidence/succession.ts";
 import { logProbability } from "../oracle/sampler.ts";
-import { user } from "../support/tiny.ts";
+import { SIGNER, user } from "../support/tiny.ts";
 import { bytesOf, saved, servers } from "./support.ts";
 
 const { serve, check, model, stored, call, write } = await servers();
@@ -125,6 +126,21 @@ describe("a saved response that was changed is not this receipt's", async () => 
       /top_logprobs.1.bytes/,
     ],
     ["a tool call", ({ choices }) => (choices[0].message.tool_calls = [{ id: "x" }]), /tool_calls/],
+    ["a delta", ({ choices }) => (choices[0].delta = { content: "x" }), /delta/],
+    [
+      "its shape",
+      ({ choices: [first] }) => Object.assign(first, { text: first.message.content, message: undefined }),
+      /choices.0.(text|message)/,
+    ],
+    ["a receipt id", ({ choices }) => (choices[0].receipt_id = choices[1].receipt_id), /receipt_id/],
+    ["a digest", ({ choices }) => (choices[0].logits_digest = "0"), /logits_digest/],
+    ["the model id", (whole) => (whole.system_fingerprint = "0"), /system_fingerprint/],
+    [
+      "other evidence for its receipt",
+      (whole) => (whole.receipt = Buffer.from(signSuccession(SIGNER, new Uint8Array(32))).toString("base64")),
+      /holds none/,
+    ],
+    ["usage that is no object", (whole) => (whole.usage = "x"), /usage.prompt_tokens/],
     ["a choice added", ({ choices }) => choices.push(choices[0]), /3 choices/],
     ["its usage", ({ usage }) => usage.completion_tokens++, /usage.completion_tokens/],
     ["log-probabilities that nobody asked for", (whole) => (whole.receipt = other.receipt), /logprobs/],

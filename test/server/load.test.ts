@@ -1,4 +1,5 @@
 import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
+import { connect } from "node:net";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import fc from "fast-check";
@@ -142,6 +143,19 @@ test("bodies are bounded, each and together", async () => {
   const statuses = [];
   for (const bytes of [1001, 1000, 1000]) statuses.push((await small.post(padded(bytes))).status);
   expect(statuses).toEqual([429, 200, 200]);
+});
+
+test("a client that pipelines and leaves holds nothing afterwards", async () => {
+  const { url, post, gauge } = await serve({ limits: { bodyBytes: 1000 } });
+  const [{ host, port }, body, release] = [new URL(url), JSON.stringify(LONG).padEnd(400), brake(model)];
+  const socket = connect(port, "127.0.0.1");
+  socket.write(`POST /v1/chat/completions HTTP/1.1\r\nhost: ${host}\r\ncontent-length: 400\r\n\r\n${body}`.repeat(2));
+  await until(() => gauge("turns_running")).toBe(2);
+  socket.destroy();
+  await setTimeout(100);
+  release();
+  await until(() => gauge("turns_running")).toBe(0);
+  expect((await post(JSON.stringify({ ...LONG, max_tokens: 1 }).padEnd(1000))).status).toBe(200);
 });
 
 test("a long prompt goes in chunks, so a short turn that comes later ends first", async () => {

@@ -50,10 +50,14 @@ function add(
   tokens.set(inputs.choice, output.tokens.length);
   if (tokens.size < choices) return undefined;
   covers.delete(key);
-  const usage = completion.get("usage");
+  const usage = completion.get("usage") ?? null;
   const expected = usageOf(inputs.prompt.length, [...tokens.values()]);
-  for (const [name, count] of usage instanceof Map ? Object.entries(expected) : []) {
-    const fault = difference((usage as JsonObject).get(name) ?? null, toJson(count), `response.usage.${name}`);
+  for (const [name, count] of usage === null ? [] : Object.entries(expected)) {
+    const fault = difference(
+      usage instanceof Map ? (usage.get(name) ?? null) : usage,
+      toJson(count),
+      `response.usage.${name}`,
+    );
     if (fault) return new Refuted("not-this-response", "file", fault);
   }
   return undefined;

@@ -1,8 +1,10 @@
 // The check `exchange`: the request and the response that the user holds must be this receipt's.
+import { bytesToHex } from "@noble/hashes/utils.js";
 import { decodeText } from "../../contract/decode.ts";
 import { type Json, JsonNumber, type JsonObject, parseJson, stringifyJson, toJson } from "../../contract/json.ts";
 import { parseDecimal } from "../../contract/sampling.ts";
 import { Refuted, Undecided } from "../../evidence/refusal.ts";
+import { receiptIdOf } from "../../evidence/statement.ts";
 import type { Transcript } from "../../evidence/transcript.ts";
 import { FINISH_REASONS, logprobsField } from "../response.ts";
 import type { Replayed } from "./findings.ts";
@@ -97,7 +99,11 @@ function parseObject(text: string): JsonObject | undefined {
   }
 }
 
-function structuredDifference(json: JsonObject, { text, logprobs }: Replayed, receipt: Receipt): string | undefined {
+function structuredDifference(
+  json: JsonObject,
+  { text, logprobs, logitsDigest }: Replayed,
+  receipt: Receipt,
+): string | undefined {
   const {
     transcript: { inputs, output },
     request,
@@ -117,12 +123,27 @@ function structuredDifference(json: JsonObject, { text, logprobs }: Replayed, re
   }
   const isChat = request.prompt.mode === "chat";
   const expected = {
-    ...(choice.has("message") ? { message: { role: "assistant", content: text }, text: null } : { text }),
-    ...(choice.get("logprobs") && { logprobs: logprobs ? logprobsField(isChat, logprobs) : null }),
-    ...(choice.has("index") && { index: inputs.choice }),
+    message: isChat ? { role: "assistant", content: text } : null,
+    text: isChat ? null : text,
+    delta: null,
     finish_reason: FINISH_REASONS[output.stop],
   };
-  return fieldsDifference(choice, expected, `response.choices.${inputs.choice}`);
+  const ifHeld = {
+    index: inputs.choice,
+    logprobs: logprobs ? logprobsField(isChat, logprobs) : null,
+    receipt_id: bytesToHex(receiptIdOf(receipt.envelope.payload)),
+    logits_digest: bytesToHex(logitsDigest),
+  };
+  const path = `response.choices.${inputs.choice}`;
+  return (
+    fieldsDifference(choice, { ...expected, ...heldOf(choice, ifHeld) }, path) ??
+    fieldsDifference(json, heldOf(json, { system_fingerprint: bytesToHex(receipt.statement.model) }), "response")
+  );
+}
+
+/** A client may have dropped these fields, but may not hold others in their place. */
+function heldOf(held: JsonObject, expected: object): object {
+  return Object.fromEntries(Object.entries(expected).filter(([key]) => (held.get(key) ?? null) !== null));
 }
 
 function fieldsDifference(held: JsonObject, expected: object, path: string): string | undefined {
