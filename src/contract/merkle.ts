@@ -22,7 +22,7 @@ export function leafHash(leaf: Uint8Array): Uint8Array {
   return sha256(joined.subarray(0, 1 + leaf.length));
 }
 
-export function nodeHash(left: Uint8Array, right: Uint8Array): Uint8Array {
+function nodeHash(left: Uint8Array, right: Uint8Array): Uint8Array {
   joined[0] = 1;
   joined.set(left, 1);
   joined.set(right, 1 + HASH_BYTES);

@@ -8,7 +8,7 @@ import { Refuted, Undecided } from "./refusal.ts";
 
 /** A high bit, both kinds of line end and a DOS end-of-file mark: saving the file as text damages one of them. */
 export const MAGIC = Uint8Array.of(0x89, 0x54, 0x4c, 0x59, 0x0d, 0x0a, 0x1a, 0x0a);
-export const ENVELOPE_VERSION = 1;
+const ENVELOPE_VERSION = 1;
 
 /** From `proof` on, an envelope has only an attachment: it rests on a signature inside it, or before it. */
 export const KIND = { receipt: 1, verdict: 2, trace: 3, succession: 4, proof: 5, excerpt: 6, path: 7 } as const;

@@ -21,11 +21,9 @@ export interface Signer {
   sign(message: Uint8Array): Uint8Array;
 }
 
-export const KEY_PREFIX = "tallystick:";
-
 /** One word, ending in a checksum so that a mistyped key is an error and not a stranger. */
 export function formatKey({ role, bytes }: PublicKey): string {
-  const body = `${KEY_PREFIX}${role}:${bytesToHex(bytes)}`;
+  const body = `tallystick:${role}:${bytesToHex(bytes)}`;
   return body + bytesToHex(sha256(utf8ToBytes(body)).subarray(0, 4));
 }
 

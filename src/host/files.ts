@@ -90,7 +90,7 @@ export async function writeAtomically(
 }
 
 /** Lends a path in `folder`. Whatever is there at the end is removed, also if the process exits first. */
-export async function withTemporary<Result>(folder: string, use: (path: string) => Promise<Result>): Promise<Result> {
+async function withTemporary<Result>(folder: string, use: (path: string) => Promise<Result>): Promise<Result> {
   const path = temporaryPath(folder);
   if (temporaries.size === 0) process.on("exit", removeTemporaries);
   temporaries.add(path);

@@ -3,8 +3,14 @@ import { equalBytes } from "@noble/curves/utils.js";
 import { bytesToHex } from "@noble/hashes/utils.js";
 import { type Listeners, textOf } from "../audit/answer.ts";
 import { type Model as Loaded, loadModel } from "../audit/model.ts";
-import type { Logprob } from "../audit/response.ts";
-import { type Prepared, prepareTurn, runPrepared, type Terms, type TurnOptions } from "../audit/turn.ts";
+import {
+  type Prepared,
+  prepareTurn,
+  runPrepared,
+  type Turn as SignedTurn,
+  type Terms,
+  type TurnOptions,
+} from "../audit/turn.ts";
 import { chainFault, historyOf } from "../audit/verify/chain.ts";
 import { TallystickError } from "../contract/errors.ts";
 import { stringifyJson, toJson } from "../contract/json.ts";
@@ -12,7 +18,7 @@ import { isOwnedBy } from "../evidence/handle.ts";
 import { formatKey, type Signer } from "../evidence/keys.ts";
 import { parseRequest } from "../evidence/request.ts";
 import { decodeStatement } from "../evidence/statement.ts";
-import { openTranscript, type StopReason } from "../evidence/transcript.ts";
+import { openTranscript } from "../evidence/transcript.ts";
 import { checkChoice, MODULES, startBackend } from "../host/backends.ts";
 import { openSigner, readSignerFile } from "../host/keys.ts";
 import { Ledgers } from "../host/ledger/ledgers.ts";
@@ -35,20 +41,12 @@ export interface RunOptions extends Listeners {
   signal?: AbortSignal;
 }
 
-export interface Turn {
-  text: string;
-  promptTokens: number[];
-  outputTokens: number[];
-  stopReason: StopReason;
-  logprobs?: Logprob[];
-  /** The tokens of the prompt that an earlier turn had computed. */
-  cachedTokens: number;
+/** Ids and digests are in hex. */
+export interface Turn extends Omit<SignedTurn, "logitsDigest" | "receiptId"> {
   modelId: string;
   /** Equal on every machine. */
   logitsDigest: string;
   receiptId: string;
-  receipt: Uint8Array;
-  timings: { prefillMs: number; decodeMs: number };
 }
 
 export interface Model {

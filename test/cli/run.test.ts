@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { cpSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -128,14 +129,18 @@ test.each([
   expect((await call(["verify", "last"])).stdout).toMatch(/cut short after \d+ tokens, cause not proved/);
 });
 
-test("runs that race in a new home share one key, and leave no gap in the ledger", async () => {
+test("a server and 20 runs that race in a new home share one key, and leave no gap in the ledger", async () => {
   const env = { TALLYSTICK_HOME: path("racing") };
-  const results = await Promise.all(Array.from({ length: 8 }, () => run(["a"], { env })));
-  expect(results.map(({ status }) => status)).toEqual(new Array(8).fill(0));
+  const server = start(["serve", "--model", TINY, "--port", "0", "--json"], { env });
+  const served = once(server.child.stdout, "data")
+    .then(([line]) => fetch(`${JSON.parse(line).url}/v1/completions`, { method: "POST", body: '{"prompt":"a"}' }))
+    .finally(() => server.child.kill("SIGTERM"));
+  const results = await Promise.all([server.ended, ...Array.from({ length: 20 }, () => run(["a"], { env }))]);
+  expect([(await served).status, ...results.map(({ status }) => status)]).toEqual([200, ...Array(21).fill(0)]);
   const receipts = await storedReceipts(env.TALLYSTICK_HOME);
   const envelopes = receipts.map(decodeEnvelope);
   const statements = envelopes.map(({ payload }) => decodeStatement(payload));
-  expect(statements.map(({ index }) => index)).toEqual([0, 1, 2, 3, 4, 5, 6, 7]);
+  expect(statements.map(({ index }) => index)).toEqual([...Array(21).keys()]);
   expect(new Set([...envelopes.map(({ key }) => hex(key)), ...statements.map(({ ledger }) => hex(ledger))]).size).toBe(
     2,
   );

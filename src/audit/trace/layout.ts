@@ -10,7 +10,7 @@ import type { Work } from "../../evidence/trace.ts";
 import type { CheckedManifest, Manifest } from "../../model/manifest.ts";
 
 /** A proof about `linear` carries this many rows of its matrix. */
-export const PIECE_DIGITS = 1024;
+const PIECE_DIGITS = 1024;
 
 export interface Value {
   digits: Int32Array;
