@@ -1,5 +1,6 @@
 import { decodeText } from "../contract/decode.ts";
-import { TallystickError } from "../contract/errors.ts";
+import { checkLimit, TallystickError } from "../contract/errors.ts";
+import { stringifyJson } from "../contract/json.ts";
 import { type Message, type Prompt, plainMessage } from "../evidence/request.ts";
 import type { Declared, Settings } from "../evidence/settings.ts";
 import type { Model } from "./model.ts";
@@ -23,6 +24,20 @@ export function encodePrompt(
   }
   checkTokens(tokens, model, (index) => `token ${index} of the prompt`);
   return tokens;
+}
+
+const LEAST_CHARACTERS = 2 ** 21;
+const CHARACTERS_A_POSITION = 64;
+
+/** Tokenizing holds up every other turn, so text that is far past any real prompt of this context is refused unread. */
+export function checkPromptLength(prompt: Prompt, { context }: Settings): void {
+  if (prompt.mode === "tokens") return;
+  const text =
+    prompt.mode === "raw"
+      ? prompt.text
+      : stringifyJson([prompt.templateArguments, ...prompt.messages.map(({ fields }) => fields)]);
+  const limit = Math.max(LEAST_CHARACTERS, CHARACTERS_A_POSITION * context);
+  checkLimit(`the characters in a prompt for a context of ${context} tokens`, text.length, limit, "local-limit");
 }
 
 function tokensOf({ text }: Model, prompt: Prompt, declared: Declared, timeMs: number): number[] {

@@ -21,7 +21,7 @@ import {
 import { TEXT_VERSION } from "../text/text.ts";
 import { Answer, type Listeners } from "./answer.ts";
 import type { Model } from "./model.ts";
-import { checkLogitBias, encodePrompt } from "./prompt.ts";
+import { checkLogitBias, checkPromptLength, encodePrompt } from "./prompt.ts";
 import type { Logprob } from "./response.ts";
 
 export type Place = Pick<Statement, "ledger" | "index">;
@@ -80,6 +80,7 @@ export function prepareTurn(model: Model, requestBytes: Uint8Array, terms: Terms
   const request = parseRequest(requestBytes);
   const settings = resolveSettings(request, declared, model.manifest);
   checkLogitBias(settings, model);
+  checkPromptLength(request.prompt, settings);
   const prompt = encodePrompt(model, request.prompt, declared, settings, timeMs);
   const choose = (): Uint8Array =>
     terms.derivesSeed

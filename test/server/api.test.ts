@@ -219,6 +219,7 @@ test.each([
 test.each([
   ['{"messages":[],}', /line 1, column 16/],
   ['{"messages":[]}', /empty/],
+  [JSON.stringify({ messages: [user("a".repeat(2 ** 21))] }), /characters in a prompt.*past the limit of 2097152/],
   ["[]", /must be an object/],
   [
     JSON.stringify({ messages: [user("a".repeat(2 ** 20))], stream: true }),
@@ -227,6 +228,11 @@ test.each([
 ])("bad body %# gets a 400", async (body, message) => {
   const response = await post(body);
   expect([response.status, (await response.json()).error.message]).toEqual([400, expect.stringMatching(message)]);
+});
+
+test("the limit on a prompt's text is exact", async () => {
+  await expect(model.run({ prompt: "a".repeat(2 ** 21) })).rejects.toMatchObject({ code: "limit" });
+  await expect(model.run({ prompt: "a".repeat(2 ** 21 + 1) })).rejects.toMatchObject({ code: "local-limit" });
 });
 
 test("a seed past 2^53 is kept exactly, and a request without one gets a random one", async () => {
