@@ -1,37 +1,18 @@
 // Times the server over loopback: clients at once, a second turn, and memory under a long load.
-import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
-import { Command } from "commander";
 import OpenAI from "openai";
+import { call, llamaBench, medians, modelFile, report, serve, suite } from "./support.js";
 
-const options = new Command("node bench/serve.js")
-  .requiredOption("--model <model>", "as for tallystick serve")
-  .option("--llama-bench <path>", "llama.cpp's llama-bench, to decode for one client beside it")
-  .option("--gguf <path>", "the same model for llama.cpp")
+const options = suite("serve")
   .option("--history <n>", "tokens before the second turn", Number, 2000)
   .option("--soak <seconds>", "how long 200 clients keep calling", Number, 0)
   .parse()
   .opts();
 
-const env = { ...process.env, TALLYSTICK_HOME: mkdtempSync(join(tmpdir(), "tallystick-bench-")) };
-const PROGRAM = fileURLToPath(new URL("../bin/tallystick.js", import.meta.url));
-const server = spawn(process.execPath, [PROGRAM, "serve", "--model", options.model, "--port", "0", "--json"], {
-  env,
-  stdio: ["ignore", "pipe", "inherit"],
-});
-process.on("exit", () => {
-  server.kill("SIGKILL");
-  rmSync(env.TALLYSTICK_HOME, { recursive: true });
-});
-const { url } = JSON.parse((await once(server.stdout, "data"))[0]);
+// The answers to these prompts repeat themselves, so speculation would flatter us. A soak runs as a server does.
+const flags = options.soak > 0 ? [] : ["--no-speculation"];
+const { url, stop } = await serve("--model", modelFile(options.model), "--threads", options.threads, ...flags);
 const client = new OpenAI({ baseURL: `${url}/v1`, apiKey: "none", maxRetries: 0 });
-const report = (fields) => console.log(JSON.stringify(fields));
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const tokens = (count, seed) => Array.from({ length: count }, (_, index) => (seed + index * (2 * seed + 7)) % 256);
 
 /** Streams one completion to its end. */
@@ -56,27 +37,15 @@ async function together(clients) {
   return Math.round((128_000 * clients) / (performance.now() - startedMs));
 }
 
-function peer() {
-  const flags = ["-m", options.gguf, "-p", "0", "-n", "128", "-t", "2", "-r", "1", "-fa", "0,1", "-o", "json"];
-  const runs = JSON.parse(execFileSync(options.llamaBench, flags, { stdio: ["ignore", "pipe", "ignore"] }));
-  return Math.round(Math.max(...runs.map(({ avg_ts }) => avg_ts)));
-}
-
-const rounds = [];
-for (let round = 0; round < 3; round++) {
+const figures = await medians(options.rounds, async (round) => {
   // With one token, the whole call is the time to the first token, and its signing.
   const history = tokens(options.history, 20 + round);
-  const coldMs = Math.round((await complete(history, 1)).ms);
-  const secondMs = Math.round((await complete([...history, ...tokens(32, 1)], 1)).ms);
-  rounds.push({
-    one: await together(1),
-    twelve: await together(12),
-    ...(options.llamaBench && { llamaOne: peer() }),
-    coldMs,
-    secondMs,
-  });
-}
-report(Object.fromEntries(Object.keys(rounds[0]).map((name) => [name, median(rounds.map((round) => round[name]))])));
+  const coldMs = (await complete(history, 1)).ms;
+  const secondMs = (await complete([...history, ...tokens(32, 1)], 1)).ms;
+  const [one, twelve] = [await together(1), await together(12)];
+  return { one, twelve, peerOne: Math.max(...llamaBench(options, "-p", 0, "-n", 128)), coldMs, secondMs };
+});
+report(figures);
 
 if (options.soak > 0) {
   const endMs = performance.now() + 1000 * options.soak;
@@ -95,18 +64,11 @@ if (options.soak > 0) {
     residentMiB.push(Math.round(/^tallystick_resident_memory_bytes (\d+)/m.exec(metrics)[1] / 2 ** 20));
   }
   await calling;
-  const ledger = (...args) =>
-    execFileSync(process.execPath, [PROGRAM, "ledger", ...args, "--json"], {
-      env,
-      maxBuffer: 2 ** 30,
-      encoding: "utf8",
-      stdio: ["ignore", "pipe", "ignore"],
-    });
+  const ledger = (...args) => call(["ledger", ...args, "--json"]).stdout;
   ledger("check");
   const stored = new Set(ledger("list", "--limit", "100000000").match(/(?<="receiptId":")\w+/g));
   const missing = receiptIds.filter((id) => !stored.has(id)).length;
   report({ turns: receiptIds.length, missing, residentMiB });
   if (missing > 0) throw new Error(`${missing} receipts are not in the ledger`);
 }
-server.kill("SIGTERM");
-await once(server, "close");
+await stop();

@@ -1,20 +1,13 @@
 // Times one loaded model, after a warm-up: for models whose loading would swamp the command line's benchmark.
 // Hashing, the seal, signing and storing are all on.
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { Command } from "commander";
-import { loadModel } from "../dist/audit/model.js";
-import { runTurn } from "../dist/audit/turn.js";
 import { replay } from "../dist/audit/verify/replay.js";
 import { totalBytes } from "../dist/contract/tensor.js";
 import { decodeEnvelope } from "../dist/evidence/envelope.js";
 import { decodeStatement } from "../dist/evidence/statement.js";
 import { openTranscript } from "../dist/evidence/transcript.js";
-import { MODULES, startBackend } from "../dist/host/backends.js";
-import { openSigner } from "../dist/host/keys.js";
-import { Ledgers } from "../dist/host/ledger/ledgers.js";
-import { openModelFile } from "../dist/host/shelf.js";
+import { openModel } from "../dist/library/index.js";
+import { home } from "./support.js";
 
 const command = new Command("node bench/warm.js")
   .argument("<model>", "a converted file")
@@ -25,16 +18,18 @@ const command = new Command("node bench/warm.js")
   .parse();
 const options = command.opts();
 
-const home = mkdtempSync(join(tmpdir(), "tallystick-bench-"));
-process.on("exit", () => rmSync(home, { recursive: true }));
-const notary = { signer: await openSigner(home, "receipts", () => {}), ledger: new Ledgers(home) };
-const file = await openModelFile(command.args[0]);
-const backend = await startBackend(options.backend, { arithmetic: "direct" }, console.error, file.program);
-const model = await loadModel(file, backend, MODULES);
+const model = await openModel(command.args[0], {
+  home,
+  backend: options.backend,
+  speculation: false,
+  prefixCacheMiB: 0,
+  onNotice: console.error,
+});
+const { backend, origin } = model.loaded;
 
 function turn(promptTokens, max_tokens) {
   const prompt = Array.from({ length: promptTokens }, (_, index) => (index * 7919) % 256);
-  return runTurn(model, notary, Buffer.from(JSON.stringify({ prompt, max_tokens, ignore_eos: true })));
+  return model.run({ prompt, max_tokens, ignore_eos: true });
 }
 
 async function round() {
@@ -43,7 +38,7 @@ async function round() {
   const { payload, attachment } = decodeEnvelope(receipt);
   const statement = decodeStatement(payload);
   const startedMs = performance.now();
-  await replay(model, statement, openTranscript(attachment, statement, 0));
+  await replay(model.loaded, statement, openTranscript(attachment, statement, 0));
   const speed = (tokens, durationMs) => Math.round((10_000 * tokens) / durationMs) / 10;
   return {
     prefill: speed(options.prompt, prefillMs),
@@ -54,8 +49,8 @@ async function round() {
 
 await round();
 const speeds = await round();
-const gigabytes = totalBytes(file.program.tensors) / 1e9;
+const gigabytes = totalBytes(model.file.program.tensors) / 1e9;
 const shareOfBandwidth = options.bandwidth && Number(((speeds.decode * gigabytes) / options.bandwidth).toFixed(3));
-const about = { backend: `${backend.name} (${backend.detail})`, recipe: model.origin.recipe, gigabytes };
+const about = { backend: `${backend.name} (${backend.detail})`, recipe: origin.recipe, gigabytes };
 console.log(JSON.stringify({ ...about, ...speeds, shareOfBandwidth }));
-model.close();
+await model.close();

@@ -5,9 +5,13 @@ import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 
 const [part, ...flags] = process.argv.slice(2);
+const isInstall = process.env.npm_lifecycle_event === "install";
 
 // `npx tallystick` in a checkout runs the install scripts again, which would rewrite files under running programs.
 if (process.env.npm_command === "exec" && existsSync(part === "addon" ? "build" : "dist")) process.exit(0);
+
+// To install from git, npm first installs in a clone, which it then packs without the addon.
+if (part === "addon" && process.env._PACOTE_NO_PREPARE_) process.exit(0);
 
 function succeeds(tool, program, ...words) {
   const folder = dirname(createRequire(import.meta.url).resolve(`${tool}/package.json`));
@@ -25,7 +29,11 @@ function buildAddon(cuda) {
 
 if (part === "typescript") {
   process.exitCode = succeeds("typescript", "bin/tsc") ? 0 : 1;
-} else if (process.env.npm_lifecycle_event !== "install") {
+  await import("./bundle.js");
+} else if (process.platform === "win32") {
+  console.error("The cpu and cuda back ends do not build on Windows, except under WSL. The wasm back end will serve.");
+  process.exitCode = isInstall ? 0 : 1;
+} else if (!isInstall) {
   process.exitCode = buildAddon("ON") ? 0 : 1;
 } else if (!buildAddon("ON")) {
   // An install always succeeds, with the best back ends that build.

@@ -87,9 +87,7 @@ class Machine {
   virtual void write(int slot, std::span<const int32_t> digits, std::span<const int32_t> exponents) = 0;
   virtual void readPage(int cache, int page, std::span<int32_t> numbers) = 0;
   virtual std::vector<SealSums> takeSealSums() = 0;
-  virtual void digestPieces(int /*slot*/, int /*rows*/, std::span<uint8_t> /*digests*/) {
-    require(false, "this back end leaves hashing to its caller");
-  }
+  virtual void digestPieces(int slot, int rows, std::span<uint8_t> digests) = 0;
 };
 
 }  // namespace tallystick

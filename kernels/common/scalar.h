@@ -185,17 +185,27 @@ HOST_DEVICE constexpr int32_t curvePlace(int32_t digit, int exponent) {
 }
 
 // Neighbouring points differ by less than 2^19, so the product fits 32 bits.
-HOST_DEVICE constexpr int32_t curveAt(const int32_t* points, int32_t place) {
-  const int32_t low = points[place >> 12], high = points[(place >> 12) + 1];
+HOST_DEVICE constexpr int32_t between(int32_t low, int32_t high, int32_t place) {
   return low + roundSmall((high - low) * (place & 4095), 12);
 }
 
-// 2^(fraction / 4096) in Q15. Each product is below 2^30.
-HOST_DEVICE constexpr int32_t power(int32_t fraction) {
-  const int32_t t = fraction * 8;
-  const int32_t p = 22789 + roundSmall((7412 + roundSmall(2567 * t, 15)) * t, 15);
-  return 32768 + roundSmall(p * t, 15);
+HOST_DEVICE constexpr int32_t curveAt(const int32_t* points, int32_t place) {
+  return between(points[place >> 12], points[(place >> 12) + 1], place);
 }
+
+// round(a * b, 15), in the form that compilers turn into one instruction.
+HOST_DEVICE constexpr int16_t multiplyQ15(int16_t a, int16_t b) {
+  return static_cast<int16_t>(((a * b >> 14) + 1) >> 1);
+}
+
+// 2^(fraction / 4096) in Q15, less its leading 2^15. Every term is below 2^15.
+HOST_DEVICE constexpr int16_t powerTail(int16_t fraction) {
+  const auto t = static_cast<int16_t>(fraction * 8);
+  const auto p = static_cast<int16_t>(7412 + multiplyQ15(2567, t));
+  return multiplyQ15(static_cast<int16_t>(22789 + multiplyQ15(p, t)), t);
+}
+
+HOST_DEVICE constexpr int32_t power(int32_t fraction) { return 32768 + powerTail(static_cast<int16_t>(fraction)); }
 
 // saturate(round(a, shift), n), as scores and logits need it.
 HOST_DEVICE constexpr int64_t roundSaturating(int64_t a, int shift, int n) {

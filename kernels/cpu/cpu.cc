@@ -6,6 +6,9 @@ namespace tallystick::cpu {
 namespace avx512vnni {
 std::unique_ptr<Machine> open(Program, Options);
 }
+namespace avxvnni {
+std::unique_ptr<Machine> open(Program, Options);
+}
 namespace avx2 {
 std::unique_ptr<Machine> open(Program, Options);
 }
@@ -21,8 +24,17 @@ std::vector<InstructionSet> instructionSets() {
 #ifdef TALLYSTICK_X86
   if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    sets.push_back({"avx512vnni", avx512vnni::open});
+    const auto openWinograd = [](Program program, Options options) {
+      options.winograd = true;
+      return avx512vnni::open(std::move(program), options);
+    };
+    sets = {{"avx512vnni", avx512vnni::open}, {"avx512winograd", openWinograd}};
+    // At this width, only AMD's cores have more adders than multipliers.
+    if (__builtin_cpu_is("amd")) std::swap(sets[0], sets[1]);
   }
+#ifdef TALLYSTICK_AVXVNNI
+  if (__builtin_cpu_supports("avxvnni")) sets.push_back({"avxvnni", avxvnni::open});
+#endif
   if (__builtin_cpu_supports("avx2")) sets.push_back({"avx2", avx2::open});
 #endif
 #ifdef TALLYSTICK_ARM

@@ -10,6 +10,7 @@ namespace tallystick::cpu {
 struct Options {
   bool ring;
   int threads;
+  bool winograd = false;
 };
 
 struct InstructionSet {

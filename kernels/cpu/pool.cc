@@ -20,7 +20,7 @@ bool watch(Condition holds) {
 
 }  // namespace
 
-Pool::Pool(int threads) : threads_(threads) {
+Pool::Pool(int threads) : threads_(threads), parts_(threads) {
   try {
     for (int thread = 1; thread < threads; thread++) helpers_.emplace_back(&Pool::serve, this, thread);
   } catch (...) {
@@ -40,37 +40,55 @@ void Pool::stop() {
   for (auto& helper : helpers_) helper.join();
 }
 
-void Pool::share(int items, const Work& work) {
-  if (items == 1 || threads_ == 1) return work(0, items, 0);
-  work_ = &work;
-  items_ = items;
+void Pool::share(int items, const Work& job) {
+  if (items <= 1 || threads_ == 1) return job(0, items, 0);
+  work_ = &job;
   unfinished_ = items;
-  unclaimed_ = items;
+  const auto start = [&](int thread) { return static_cast<int>(int64_t{items} * thread / threads_); };
+  for (int thread = threads_ - 1; thread >= 0; thread--) {
+    parts_[thread].left = std::bit_cast<uint64_t>(Range{start(thread), start(thread + 1)});
+  }
   if (sleepers_ > 0) {
     std::lock_guard lock(mutex_);
     wake_.notify_all();
   }
-  while (doSome(0)) continue;
+  work(0);
   while (!watch([&] { return unfinished_ == 0; })) continue;
 }
 
-// Claims shrink as the loop nears its end: long runs keep memory streaming, and short ones even out the finish.
-bool Pool::doSome(int thread) {
-  int left = unclaimed_, claim;
-  do {
-    if (left == 0) return false;
-    claim = most(1, left / (2 * threads_));
-  } while (!unclaimed_.compare_exchange_weak(left, left - claim));
-  // The claim keeps the caller waiting, so work_ and items_ belong to the loop that was claimed from.
-  (*work_)(items_ - left, items_ - left + claim, thread);
-  unfinished_ -= claim;
-  return true;
+bool Pool::hasItems(int thread) const {
+  const auto [begin, end] = std::bit_cast<Range>(parts_[thread].left.load());
+  return begin < end;
+}
+
+// Claims shrink as a part nears its end, which evens out the finish.
+Pool::Range Pool::claim(int owner, bool isOwn) {
+  for (uint64_t seen = parts_[owner].left;;) {
+    const auto [begin, end] = std::bit_cast<Range>(seen);
+    if (begin == end) return {0, 0};
+    const int count = most(1, (end - begin) / 4), cut = isOwn ? begin + count : end - count;
+    const Range front{begin, cut}, back{cut, end};
+    if (parts_[owner].left.compare_exchange_weak(seen, std::bit_cast<uint64_t>(isOwn ? back : front)))
+      return isOwn ? front : back;
+  }
+}
+
+void Pool::work(int thread) {
+  int done = 0;
+  for (int turn = 0; turn < threads_; turn++) {
+    for (Range range; range = claim((thread + turn) % threads_, turn == 0), range.begin < range.end;) {
+      // The claim keeps the caller waiting, so work_ belongs to the loop that was claimed from.
+      (*work_)(range.begin, range.end, thread);
+      done += range.end - range.begin;
+    }
+  }
+  if (done > 0) unfinished_ -= done;
 }
 
 void Pool::serve(int thread) {
-  const auto called = [&] { return unclaimed_ > 0 || stopping_; };
+  const auto called = [&] { return hasItems(thread) || stopping_; };
   while (!stopping_) {
-    while (doSome(thread)) continue;
+    work(thread);
     const auto bedtime = std::chrono::steady_clock::now() + kWatchTime;
     while (!watch(called)) {
       if (std::chrono::steady_clock::now() < bedtime) continue;

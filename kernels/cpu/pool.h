@@ -11,7 +11,8 @@
 
 namespace tallystick::cpu {
 
-// Shares the items of a loop among threads. The caller waits for items, never for threads, so a thread that the
+// Shares the items of a loop among threads. Each has a part of its own, which it reads as one stream, and then takes
+// from the ends of the others'. The caller waits for items, never for threads, so a thread that the
 // system has put aside delays nobody unless it holds one.
 class Pool {
  public:
@@ -23,15 +24,32 @@ class Pool {
 
   void share(int items, const Work& work);
 
+  // Calls use(item, thread) for each item.
+  template <class Item, class Use>
+  void each(const std::vector<Item>& items, Use use) {
+    share(static_cast<int>(items.size()), [&](int begin, int end, int thread) {
+      for (int index = begin; index < end; index++) use(items[index], thread);
+    });
+  }
+
  private:
-  bool doSome(int thread);
+  struct Range {
+    int begin, end;
+  };
+
+  struct alignas(kCacheLine) Part {
+    std::atomic<uint64_t> left{0};  // a Range
+  };
+
+  bool hasItems(int thread) const;
+  Range claim(int owner, bool isOwn);
+  void work(int thread);
   void serve(int thread);
   void stop();
 
   const int threads_;
   const Work* work_ = nullptr;
-  int items_ = 0;
-  alignas(kCacheLine) std::atomic<int> unclaimed_{0};
+  std::vector<Part> parts_;
   alignas(kCacheLine) std::atomic<int> unfinished_{0};
   alignas(kCacheLine) std::atomic<int> sleepers_{0};
   std::atomic<bool> stopping_{false};

@@ -6,7 +6,8 @@ namespace {
 
 Failure notBuilt() {
   return {"backend-unavailable",
-          "the cuda back end is not built; install nvcc 12 or later, then run \"npm run build:addon\""};
+          "the cuda back end is not built; install nvcc 12 or later, then run \"npm run build:addon\" in Tallystick's "
+          "folder"};
 }
 
 }  // namespace

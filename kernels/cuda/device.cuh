@@ -69,11 +69,12 @@ class Device {
     defer(cudaFree(memory));
   }
 
-  // The runtime stages pageable memory before it returns, so the caller may then reuse it.
+  // It waits, so that the caller may reuse its memory: CUDA does not promise to stage a pageable source at once.
   template <class T>
   void send(T* to, std::span<const T> from) {
     if (from.empty()) return;
     check(cudaMemcpyAsync(to, from.data(), from.size_bytes(), cudaMemcpyHostToDevice, stream_), "copying to the GPU");
+    finish();
   }
 
   template <class T>

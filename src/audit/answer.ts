@@ -44,7 +44,7 @@ export class Answer {
   readonly logprobs?: Logprob[];
   readonly #inputs: Inputs;
   readonly #stopTokens: number[];
-  readonly #sampler: Sampler;
+  readonly sampler: Sampler;
   readonly #decoder: StreamDecoder;
   readonly #model: Model;
   readonly #topLogprobs?: number;
@@ -54,7 +54,7 @@ export class Answer {
     const { settings, seed, choice, prompt } = inputs;
     this.#inputs = inputs;
     this.#stopTokens = settings.ignoreEos ? [] : model.manifest.stopTokens;
-    this.#sampler = new Sampler(settings, { seed: decodeSeed(seed), choice }, prompt);
+    this.sampler = new Sampler(settings, { seed: decodeSeed(seed), choice }, prompt);
     this.#decoder = decoderFor(model, inputs);
     this.#model = model;
     this.#topLogprobs = topLogprobs;
@@ -63,9 +63,15 @@ export class Answer {
     this.stop = this.#limitReached();
   }
 
+  /** The most tokens that may still come. */
+  get room(): number {
+    const { settings, prompt } = this.#inputs;
+    return Math.min(settings.maxTokens, settings.context - prompt.length) - this.tokens.length;
+  }
+
   /** Takes the next position's logits and their digest, and gives the token that follows. */
   advance(logits: Int32Array, digest: Uint8Array): number {
-    const token = this.#sampler.next(logits);
+    const token = this.sampler.next(logits);
     this.tokens.push(token);
     this.digests.push(digest);
     if (this.#stopTokens.includes(token)) {

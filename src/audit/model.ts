@@ -5,6 +5,7 @@ import { totalBytes } from "../contract/tensor.ts";
 import type { Backend, Machine, SealReference } from "../engine/backend.ts";
 import { Engine } from "../engine/engine.ts";
 import { Seal } from "../engine/seal.ts";
+import { Drafter } from "../engine/speculation/draft.ts";
 import { STREAMED_BATCH, StreamedMachine } from "../engine/streamed.ts";
 import type { HashedModel, ModelFile, TensorVisitor } from "../model/file.ts";
 import type { Manifest, Origin } from "../model/manifest.ts";
@@ -85,4 +86,26 @@ export async function loadModel(
     text.close();
   };
   return { id: hashed.id, origin: label.origin, manifest, vocabulary, backend, engine, text, isStreamed, close };
+}
+
+/** Ids that show two tokenizers to be different. Their last ones, which are added or padding, may well be. */
+const PROBES = 256;
+
+export async function loadDrafter(file: ModelFile, backend: Backend, modules: Modules, main: Model): Promise<Drafter> {
+  const { machine, hashed } = await loadMachine(file, backend);
+  try {
+    const text = await modules.openText({ ...hashed.text, template: null });
+    const shared = Math.min(file.vocabulary, main.vocabulary);
+    const probes = Array.from({ length: PROBES }, (_, index) => Math.floor((index * 0.9 * shared) / PROBES));
+    const other = probes.find((token) => !equalBytes(text.tokenBytes(token), main.text.tokenBytes(token)));
+    text.close();
+    if (other === undefined) return new Drafter(file.program, machine, file.manifest.context, main.vocabulary);
+    throw new TallystickError(
+      "bad-input",
+      `the draft model has another tokenizer than the model: token ${other} differs`,
+    );
+  } catch (error) {
+    machine.close();
+    throw error;
+  }
 }

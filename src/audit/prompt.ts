@@ -1,13 +1,9 @@
-import { decodeText } from "../contract/decode.ts";
-import { checkLimit, TallystickError } from "../contract/errors.ts";
+import { TallystickError } from "../contract/errors.ts";
 import { stringifyJson } from "../contract/json.ts";
-import { type Message, type Prompt, plainMessage } from "../evidence/request.ts";
-import type { Declared, Settings } from "../evidence/settings.ts";
+import { checkLocal, LOCAL_LIMITS } from "../contract/local-limits.ts";
+import type { Prompt } from "../evidence/request.ts";
+import { type Declared, declaredSystem, type Settings } from "../evidence/settings.ts";
 import type { Model } from "./model.ts";
-
-export function declaredSystem({ system }: Declared): Message[] {
-  return system === null ? [] : [plainMessage("system", decodeText(system, "the declared system prompt"))];
-}
 
 /** The tokens that a request's prompt stands for. A prompt that does not fit is refused, never cut. */
 export function encodePrompt(
@@ -26,7 +22,6 @@ export function encodePrompt(
   return tokens;
 }
 
-const LEAST_CHARACTERS = 2 ** 21;
 const CHARACTERS_A_POSITION = 64;
 
 /** Tokenizing holds up every other turn, so text that is far past any real prompt of this context is refused unread. */
@@ -36,8 +31,8 @@ export function checkPromptLength(prompt: Prompt, { context }: Settings): void {
     prompt.mode === "raw"
       ? prompt.text
       : stringifyJson([prompt.templateArguments, ...prompt.messages.map(({ fields }) => fields)]);
-  const limit = Math.max(LEAST_CHARACTERS, CHARACTERS_A_POSITION * context);
-  checkLimit(`the characters in a prompt for a context of ${context} tokens`, text.length, limit, "local-limit");
+  const limit = Math.max(LOCAL_LIMITS.promptCharacters, CHARACTERS_A_POSITION * context);
+  checkLocal(`the characters in a prompt for a context of ${context} tokens`, text.length, "promptCharacters", limit);
 }
 
 function tokensOf({ text }: Model, prompt: Prompt, declared: Declared, timeMs: number): number[] {

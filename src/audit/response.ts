@@ -43,7 +43,7 @@ export function logprobsField(isChat: boolean, logprobs: Logprob[], offset = 0):
   if (isChat) return { content: logprobs, refusal: null };
   const offsets = [offset];
   for (const [at, logprob] of logprobs.entries()) offsets.push(offsets[at] + lengthOf([logprob]));
-  // Of tokens that read alike, the best one stands.
+  // The picked token is always among the best, as in OpenAI's. Of tokens that read alike, the best one stands.
   const byText = (best: TokenLogprob[]): object =>
     Object.fromEntries(
       best
@@ -53,7 +53,7 @@ export function logprobsField(isChat: boolean, logprobs: Logprob[], offset = 0):
   return {
     tokens: logprobs.map(({ token }) => token),
     token_logprobs: logprobs.map(({ logprob }) => logprob),
-    top_logprobs: logprobs.map(({ top_logprobs }) => byText(top_logprobs)),
+    top_logprobs: logprobs.map((picked) => byText([...picked.top_logprobs, picked])),
     text_offset: offsets.slice(0, -1),
   };
 }

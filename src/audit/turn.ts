@@ -1,8 +1,11 @@
 import { randomBytes, utf8ToBytes } from "@noble/hashes/utils.js";
 import { digest } from "../contract/digest.ts";
+import type { Json } from "../contract/json.ts";
 import { CONTRACT_VERSION } from "../contract/limits.ts";
 import { pack } from "../contract/pack.ts";
 import type { Job } from "../engine/engine.ts";
+import { Draft, type Drafter } from "../engine/speculation/draft.ts";
+import { Lookup } from "../engine/speculation/lookup.ts";
 import { type Envelope, KIND, signEnvelope } from "../evidence/envelope.ts";
 import type { Signer } from "../evidence/keys.ts";
 import { parseRequest, type Request } from "../evidence/request.ts";
@@ -40,6 +43,8 @@ export interface Terms {
   derivesSeed?: boolean;
   /** By default it is now. */
   timeMs?: number;
+  /** The request, if it has been parsed already. */
+  json?: Json;
 }
 
 /** A request that has passed every check. Its choices differ only in their index. */
@@ -55,6 +60,9 @@ export interface TurnOptions extends Listeners {
   /** Turns of one scope share the work of a common beginning. */
   scope?: string;
   extensions?: Extensions;
+  /** Neither changes a byte. By default tokens are guessed from the prompt, and by the draft model if there is one. */
+  speculation?: boolean;
+  drafter?: Drafter;
   /** Ends the turn within one step. It is still signed, as `cancelled`. */
   signal?: AbortSignal;
 }
@@ -77,7 +85,7 @@ export interface Turn {
 export function prepareTurn(model: Model, requestBytes: Uint8Array, terms: Terms = {}): Prepared {
   const startedMs = performance.now();
   const { declared = NOTHING_DECLARED, timeMs = Math.max(0, Date.now()) } = terms;
-  const request = parseRequest(requestBytes);
+  const request = parseRequest(requestBytes, terms.json);
   const settings = resolveSettings(request, declared, model.manifest);
   checkLogitBias(settings, model);
   checkPromptLength(request.prompt, settings);
@@ -89,15 +97,6 @@ export function prepareTurn(model: Model, requestBytes: Uint8Array, terms: Terms
   const seed = request.seed === undefined ? choose() : encodeSeed(request.seed);
   const inputs = { request: requestBytes, declared, settings, seed, prompt, extensions: {} };
   return { request, inputs, timeMs, prepareMs: performance.now() - startedMs };
-}
-
-export async function runTurn(
-  model: Model,
-  notary: Notary,
-  request: Uint8Array,
-  options: Terms & TurnOptions = {},
-): Promise<Turn> {
-  return runPrepared(model, notary, prepareTurn(model, request, options), options);
 }
 
 /** Nothing is signed unless the seal holds, and nothing is returned until it is stored. */
@@ -149,12 +148,14 @@ export async function runPrepared(
   };
 }
 
+const SURE_REPEAT = 6;
+
 /** If there was no token, `firstTokenMs` is the time of the end. */
 async function generate(
   model: Model,
   prompt: number[],
   answer: Answer,
-  { signal, scope }: TurnOptions,
+  { signal, scope, speculation = true, drafter }: TurnOptions,
 ): Promise<{ firstTokenMs: number; reused: number }> {
   const tokens = [...prompt];
   let firstTokenMs: number | undefined;
@@ -163,7 +164,16 @@ async function generate(
     firstTokenMs ??= performance.now();
     return answer.stop === undefined;
   };
-  const job = { tokens, firstLogits: prompt.length - 1, take, signal, scope };
-  const cost = answer.stop === undefined ? await model.engine.run(job) : undefined;
+  const [lookup, draft] = [new Lookup(tokens), drafter && new Draft(drafter, tokens)];
+  const guess: Job["guess"] = (budget) => {
+    budget.room = Math.min(budget.room, answer.room - 1);
+    lookup.guess(budget);
+    // A repeat that is worth this many guesses is as good as a draft, and free.
+    if (!draft || budget.guesses.length >= SURE_REPEAT) return undefined;
+    budget.clear();
+    return draft.guess(budget, answer.sampler.fork());
+  };
+  const job = { tokens, firstLogits: prompt.length - 1, take, signal, scope, ...(speculation && { guess }) };
+  const cost = answer.stop === undefined ? await model.engine.run(job).finally(() => draft?.close()) : undefined;
   return { firstTokenMs: firstTokenMs ?? performance.now(), reused: cost?.reused ?? 0 };
 }

@@ -2,6 +2,7 @@
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
 import { utf8ToBytes } from "@noble/hashes/utils.js";
+import { LINE_END, splitText } from "../contract/decode.ts";
 import { messageOf, TallystickError } from "../contract/errors.ts";
 import { parseJson, stringifyJson } from "../contract/json.ts";
 import { Field } from "../evidence/fields.ts";
@@ -32,9 +33,13 @@ export interface Row {
 /** Each is a request, or OpenAI's batch line with one as its `body`. All are checked before any runs. */
 export async function readLines(path: string): Promise<Line[]> {
   const lines: Line[] = [];
-  for (const [at, text] of (await readInput(path)).split(/\r\n?|\n/).entries()) {
+  let at = 0;
+  for (const text of splitText(await readInput(path), LINE_END)) {
+    at++;
     if (text.trim() === "") continue;
     try {
+      if (/^\s*(\[|\{\s*$)/.test(text))
+        throw new Error("give each request whole on one line, with no array around them");
       const line = new Field(parseJson(text, "its JSON"), "the line");
       const body = line.member("body").present;
       const customId = body && line.member("custom_id").present?.string();
@@ -48,7 +53,7 @@ export async function readLines(path: string): Promise<Line[]> {
     } catch (error) {
       throw new TallystickError(
         "bad-input",
-        `${nameOfInput(path)}, line ${at + 1}: ${messageOf(error).replace("its JSON, line 1, ", "")}`,
+        `${nameOfInput(path)}, line ${at}: ${messageOf(error).replace("its JSON, line 1, ", "")}`,
       );
     }
   }

@@ -4,6 +4,7 @@ import type { Prepared } from "../audit/turn.ts";
 import { inOrder, type Pending } from "../audit/verify/pacing.ts";
 import { digest, joinBytes, sha256 } from "../contract/digest.ts";
 import { TallystickError } from "../contract/errors.ts";
+import { oneLine } from "../contract/escape.ts";
 import { pack } from "../contract/pack.ts";
 import { NOTHING_DECLARED } from "../evidence/settings.ts";
 import { checkTarget } from "../host/target.ts";
@@ -12,7 +13,7 @@ import { Gate } from "../library/gate.ts";
 import { type ModelOptions, SigningModel, type Turn } from "../library/model.ts";
 import { type Line, Outputs, type Row, readLines } from "./batch-files.ts";
 import type { CommonOptions } from "./common.ts";
-import { complain, EXIT, type Exit, oneLine, print, printJson, showProgress } from "./terminal.ts";
+import { complain, EXIT, type Exit, print, printJson, showProgress } from "./terminal.ts";
 
 interface BatchFlags extends CommonOptions, ModelOptions {
   model?: string;
@@ -25,7 +26,7 @@ interface BatchFlags extends CommonOptions, ModelOptions {
 const MOST_RUNNING = 64;
 
 export async function batch(path: string, options: BatchFlags): Promise<Exit> {
-  await checkTarget(options.out, [path, options.model ?? ""]);
+  await checkTarget(options.out, [path, options.model ?? "", options.draft ?? ""]);
   const [index, count] = options.shard ?? [1, 1];
   const all = await readLines(path);
   const lines = all.filter(({ number }) => number % count === index % count);

@@ -11,7 +11,8 @@ import { report, saveReceipts, streamTurn, summary, type TurnFlags } from "./tur
 
 export async function chat(options: TurnFlags): Promise<Exit> {
   const settings = checkedSettings(options);
-  if (options.receipt !== undefined) await checkTarget(options.receipt, [options.model ?? "", "/dev/stdin"]);
+  if (options.receipt !== undefined)
+    await checkTarget(options.receipt, [options.model ?? "", options.draft ?? "", "/dev/stdin"]);
   const startedMs = performance.now();
   const model = await SigningModel.open(options.model, options);
   const loadMs = performance.now() - startedMs;

@@ -1,7 +1,6 @@
-import { buffer } from "node:stream/consumers";
-import { decodeFile } from "../contract/decode.ts";
+import type { TextLimit } from "../contract/decode.ts";
 import { type Json, parseJson } from "../contract/json.ts";
-import { readText } from "../host/files.ts";
+import { readText, readTextStream } from "../host/files.ts";
 import type { Options } from "../library/setup.ts";
 
 /** The flags that every command takes, with the terminal's `onNotice` and `onProgress`. */
@@ -13,10 +12,10 @@ export function nameOfInput(path: string): string {
   return path === "-" ? "standard input" : path;
 }
 
-export async function readInput(path: string): Promise<string> {
-  return path === "-" ? decodeFile(await buffer(process.stdin), nameOfInput(path)) : readText(path);
+export function readInput(path: string, limit: TextLimit = "textBytes"): Promise<string> {
+  return path === "-" ? readTextStream(process.stdin, nameOfInput(path), limit) : readText(path, limit);
 }
 
 export async function readJsonInput(path: string): Promise<Json> {
-  return parseJson(await readInput(path), nameOfInput(path));
+  return parseJson(await readInput(path, "smallFileBytes"), nameOfInput(path));
 }

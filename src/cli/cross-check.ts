@@ -1,9 +1,10 @@
+import { describeLocation, type Row } from "../audit/verify/describe.ts";
+import { oneLine } from "../contract/escape.ts";
 import { OWNER_ONLY, writePieces } from "../host/files.ts";
 import { checkTarget } from "../host/target.ts";
 import { type Comparison, type CrossCheckOptions, crossCheck as compare } from "../library/cross-check.ts";
 import type { CommonOptions } from "./common.ts";
-import { describeLocation, type Row } from "./findings.ts";
-import { EXIT, type Exit, notify, oneLine, print, printJson, table } from "./terminal.ts";
+import { EXIT, type Exit, notify, print, printJson, table } from "./terminal.ts";
 
 type Flags = CommonOptions & CrossCheckOptions & { receipt?: string; proof?: string };
 

@@ -1,16 +1,20 @@
 // The command line. A command's code is loaded only when it runs, which keeps start-up short.
+
 import { constants } from "node:os";
+import { setFlagsFromString } from "node:v8";
 import { Command, CommanderError } from "commander";
 import { TallystickError } from "../contract/errors.ts";
+import { ARITHMETICS, BACKEND_CHOICES, MOST_THREADS } from "../engine/backend.ts";
 import { Undecided } from "../evidence/refusal.ts";
 import { DESCRIPTION, VERSION } from "../library/version.ts";
 import { addEvidenceCommands } from "./commands/evidence.ts";
 import { addKeyCommands, addLedgerCommands, addModelCommands } from "./commands/home.ts";
-import { choice, lazily, wholeNumber } from "./commands/options.ts";
+import { choice, lazily, localLimit, wholeNumber } from "./commands/options.ts";
 import { addTurnCommands } from "./commands/turns.ts";
 import { complain, EXIT, type Exit, endProgress } from "./terminal.ts";
 
-const MOST_THREADS = 256;
+// V8 would optimise the tokenizer's large loading functions, which run once, on the cores that load the model.
+setFlagsFromString("--wasm-tiering-budget=50000000");
 
 const program = new Command("tallystick")
   .description(DESCRIPTION)
@@ -20,10 +24,11 @@ const program = new Command("tallystick")
   .exitOverride()
   .option("--json", "print JSON instead of text")
   .option("--offline", "make no network call")
-  .addOption(choice("--backend <name>", "where to compute", ["auto", "cuda", "cpu", "wasm"]))
-  .addOption(choice("--arithmetic <name>", "how to take inner products", ["direct", "ring"]))
+  .addOption(choice("--backend <name>", "where to compute", BACKEND_CHOICES))
+  .addOption(choice("--arithmetic <name>", "how to take inner products", ARITHMETICS))
   .option("--threads <n>", "threads to compute with (default: one a core, up to 16)", wholeNumber(1, MOST_THREADS))
-  .option("--recipe <name>", "how to convert a checkpoint: q8, or q4 for 4-bit weights", "q8");
+  .option("--recipe <name>", "how to convert a checkpoint: q8, or q4 for 4-bit weights", "q8")
+  .option("--local-limit <name=n>", "change one of this program's own limits; repeatable", localLimit);
 
 for (const add of [addTurnCommands, addEvidenceCommands, addModelCommands, addKeyCommands, addLedgerCommands])
   add(program);

@@ -1,14 +1,15 @@
 // An audit as one HTML page, to hand in. It loads nothing, runs nothing and shows no conversation.
 import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
+import { NOT_PROVED, type Row, rowsOf, titleOf } from "../audit/verify/describe.ts";
 import { type Finding, outcomeOf } from "../audit/verify/findings.ts";
+import { escapeText } from "../contract/escape.ts";
 import { startsAsBase64 } from "../evidence/containers.ts";
 import { formatKey } from "../evidence/keys.ts";
 import { formatRevocation } from "../evidence/policy.ts";
 import type { Trust } from "../evidence/trust.ts";
 import { VERSION } from "../library/version.ts";
-import { type Row, rowsOf, titleOf } from "./findings.ts";
 import type { Tally } from "./tally.ts";
-import { EXIT, escapeText } from "./terminal.ts";
+import { EXIT } from "./terminal.ts";
 
 /** In each list. The counts cover everything. */
 const MOST_LISTED = 5000;
@@ -34,14 +35,6 @@ dl { display: grid; grid-template-columns: 10rem 1fr; gap: .1rem 1rem; margin: .
 table { border-collapse: collapse; width: 100%; font-size: .85rem }
 th, td { text-align: left; vertical-align: top; padding: .25rem .75rem .25rem 0; border-bottom: 1px solid var(--line) }
 th { white-space: nowrap } td:first-child { font-family: ui-monospace, monospace }`;
-
-const LIMITS = [
-  "that the time or the back end that a receipt names is true",
-  "that an operator who chose the seed did not try several",
-  "that it was the client who cancelled a cancelled turn",
-  "that everyone was shown the same ledger",
-  "that an answer is right",
-];
 
 function html(text: string): string {
   return escapeText(text).replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
@@ -145,7 +138,7 @@ ${this.#listings.verified.render("Ledgers, verdicts and proofs")}
 ${this.#receipts.render("Verified receipts", `<table>${columns}`, "</table>")}
 <h2>What this shows</h2>
 <p>A verified receipt was signed by a trusted key, and a replay of its model gave exactly its answer. It does not prove:</p>
-<ul>${LIMITS.map((limit) => `<li>${limit}</li>`).join("")}</ul>
+<ul>${NOT_PROVED.map((limit) => `<li>${limit}</li>`).join("")}</ul>
 <p>This page is not signed. The option --verdict of verify signs the results.</p>
 </body></html>
 `);

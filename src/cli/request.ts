@@ -99,7 +99,7 @@ async function promptOf(argument = "-", flags: RequestFlags): Promise<[key: stri
     if (!Array.isArray(json)) refuse(`${nameOfInput(file)} must hold a JSON array of ${kind}`);
     return [flags.messages === undefined ? "prompt" : "messages", json, nameOfInput(file)];
   }
-  const text = argument === "-" ? await readInput("-") : argument;
+  const text = argument === "-" ? await readInput("-", "smallFileBytes") : argument;
   if (text === "") refuse(argument === "-" ? "the prompt on standard input is empty" : "the prompt is empty");
   return flags.raw ? ["prompt", text, "the prompt"] : ["messages", [plainMessage("user", text).fields], "the prompt"];
 }

@@ -6,7 +6,7 @@ import { report, saveReceipts, streamTurn, summary, type TurnFlags } from "./tur
 
 export async function run(prompt: string | undefined, options: TurnFlags): Promise<Exit> {
   const request = await buildRequest(prompt, options);
-  const inputs = [options.messages, options.tokens, options.model].filter((path) => path !== undefined);
+  const inputs = [options.messages, options.tokens, options.model, options.draft].filter((path) => path !== undefined);
   if (options.receipt !== undefined) await checkTarget(options.receipt, [...inputs, "/dev/stdin"]);
 
   const startedMs = performance.now();

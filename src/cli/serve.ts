@@ -10,7 +10,7 @@ import { EXIT, type Exit, notify, print, printJson } from "./terminal.ts";
 interface ServeFlags
   extends CommonOptions,
     ModelOptions,
-    Pick<ServerOptions, "host" | "port" | "maxRunning" | "maxQueued"> {
+    Pick<ServerOptions, "host" | "port" | "maxRunning" | "maxQueued" | "modelDownload"> {
   model?: string;
   alias?: string[];
   apiKeyFile?: string;
@@ -45,7 +45,10 @@ export async function serve(options: ServeFlags): Promise<Exit> {
   // npm passes on the signal that the terminal has also sent, so a second one must not end the program.
   const stopped = new Promise((resolve) => process.on("SIGINT", resolve).on("SIGTERM", resolve).on("SIGHUP", resolve));
   if (options.json) printJson({ url: server.url, model: names[0], modelId: model.id, key: model.key });
-  else print(`Serving ${names[0]} on ${model.backend} at ${server.url}/v1\nReceipts are signed by ${model.key}`);
+  else
+    print(
+      `Serving ${names[0]} on ${model.backend} at ${server.url}/v1\nReceipts are signed by ${model.key}\nChat at ${server.url}/ and verify at ${server.url}/verify`,
+    );
   await stopped;
   notify(`Shutting down. Running turns have ${options.grace} s to finish.`);
   await server.close(1000 * options.grace);

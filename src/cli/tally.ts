@@ -1,9 +1,11 @@
 // Prints an audit's findings as they come, and sums them up.
-import { type Finding, outcomeOf } from "../audit/verify/findings.ts";
+
+import { describeStop, HEADINGS, promptRows, type Row, rowsOf, titleOf } from "../audit/verify/describe.ts";
+import { coversReceipts, type Finding, outcomeOf } from "../audit/verify/findings.ts";
 import { CONFIDENCE, type Sample } from "../audit/verify/sample.ts";
+import { oneLine } from "../contract/escape.ts";
 import { resultOf } from "../library/results.ts";
-import { describeFinding } from "./findings.ts";
-import { complain, EXIT, type Exit, notify, oneLine, print, printJson, worstExit } from "./terminal.ts";
+import { complain, EXIT, type Exit, notify, print, printJson, table, worstExit } from "./terminal.ts";
 
 const EXITS = { verified: EXIT.done, refuted: EXIT.refuted, undecided: EXIT.undecided };
 
@@ -86,9 +88,10 @@ export class Tally {
   }
 }
 
-/** A sound excerpt is told by its receipts' lines, and needs none of its own. */
-function coversReceipts(finding: Finding): boolean {
-  return (
-    finding.kind === "ledger" && finding.proved !== undefined && finding.proved.entries[0] < finding.proved.entries[1]
-  );
+function describeFinding(finding: Finding): string {
+  const proved = finding.kind === "receipt" && finding.proved;
+  const said: Row[] = proved
+    ? [...promptRows(proved), ["answer", proved.text], ["stop", describeStop(proved.transcript.output)]]
+    : [];
+  return `${HEADINGS[outcomeOf(finding)]}: ${titleOf(finding)}\n${table([...rowsOf(finding), ...said])}`;
 }

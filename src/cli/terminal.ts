@@ -1,6 +1,8 @@
 // All that the commands print. Results go to standard output, and everything else to standard error.
+
 import { createRequire } from "node:module";
 import type { SingleBar } from "cli-progress";
+import { escapeText } from "../contract/escape.ts";
 
 export const EXIT = { done: 0, refuted: 1, failed: 2, undecided: 3 } as const;
 export type Exit = (typeof EXIT)[keyof typeof EXIT];
@@ -8,19 +10,6 @@ export type Exit = (typeof EXIT)[keyof typeof EXIT];
 /** Over several items. */
 export function worstExit(first: Exit, second: Exit): Exit {
   return [EXIT.refuted, EXIT.failed, EXIT.undecided].find((exit) => exit === first || exit === second) ?? EXIT.done;
-}
-
-/** Controls but tab and newline, line separators, and whatever changes the direction of text. */
-const UNSAFE = /[^\P{Cc}\t\n]|[\u061C\u200E\u200F\u2028-\u202E\u2066-\u2069]/gu;
-
-/** The escapes are JSON's, so this changes no JSON value. */
-export function escapeText(text: string): string {
-  return text.replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
-}
-
-/** For text that must not pass for a line of ours. */
-export function oneLine(text: string): string {
-  return text.replaceAll("\n", "\\n");
 }
 
 export function print(text: string): void {

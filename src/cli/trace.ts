@@ -32,7 +32,7 @@ export async function trace(
     receipt === undefined
       ? suiteAssignment()
       : await receiptAssignment(receipt, await openTrust(setup, options), setup);
-  const made = await traceOn(setup, await modelOf(assignment, setup, options), assignment, signer);
+  const made = await traceOn(setup, await modelOf(assignment, setup, options), assignment.work, signer);
   await writePieces(out, traceFile(made, signer), OWNER_ONLY);
 
   const { root, model, backend, arithmetic } = made.claim;

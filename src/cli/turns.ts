@@ -1,16 +1,17 @@
 // What `run` and `chat` have in common: a turn, shown as it comes.
 import { TallystickError } from "../contract/errors.ts";
+import { escapeText } from "../contract/escape.ts";
 import { NOTHING_DECLARED } from "../evidence/settings.ts";
 import type { StopReason } from "../evidence/transcript.ts";
 import { writePieces } from "../host/files.ts";
-import type { SigningModel, Turn } from "../library/model.ts";
+import { type SigningModel, type Turn, UNSIGNED_TEXT } from "../library/model.ts";
 import { roundMs } from "../library/results.ts";
 import type { CommonOptions } from "./common.ts";
 import type { RequestFlags } from "./request.ts";
-import { escapeText } from "./terminal.ts";
 
 export interface TurnFlags extends CommonOptions, RequestFlags {
   model?: string;
+  draft?: string;
   context?: number;
   receipt?: string;
 }
@@ -37,7 +38,7 @@ export async function streamTurn(
       scope: options.scope,
     });
   } catch (error) {
-    if (shown && error instanceof TallystickError) error.message += "; the text shown is unchecked and unsigned";
+    if (shown && error instanceof TallystickError) error.message += UNSIGNED_TEXT;
     throw error;
   } finally {
     if (shown && !shown.endsWith("\n")) (stdout.isTTY ? stdout : process.stderr).write("\n");

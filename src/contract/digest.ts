@@ -11,6 +11,11 @@ export function sha256(...parts: Uint8Array[]): Uint8Array {
   return hash.digest();
 }
 
+/** On another thread, if the host has WebCrypto, which a page without TLS has not. It is done with `bytes` at once. */
+export async function sha256Aside(bytes: Uint8Array<ArrayBuffer>): Promise<Uint8Array> {
+  return crypto.subtle ? new Uint8Array(await crypto.subtle.digest("SHA-256", bytes)) : sha256(bytes);
+}
+
 export type Domain =
   | "model"
   | "position"

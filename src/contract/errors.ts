@@ -22,17 +22,29 @@ export class TallystickError extends Error {
   readonly field?: string;
 
   constructor(code: ErrorCode, message: string, options?: ErrorOptions & { field?: string }) {
-    super(message, options);
+    super(shortened(message), options);
     this.field = options?.field;
     this.code = code;
   }
+}
+
+const KEPT_CHARACTERS = 1500;
+
+/** A message may quote a name or a value from a file, which may have megabytes. The cause is at one end of it. */
+function shortened(message: string): string {
+  if (message.length <= 2 * KEPT_CHARACTERS) return message;
+  return `${message.slice(0, KEPT_CHARACTERS)} ... ${message.slice(-KEPT_CHARACTERS)}`.toWellFormed();
 }
 
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+export function pastLimit(what: string, seen: number, limit: number): string {
+  return `${what}: ${seen} is past the limit of ${limit}`;
+}
+
 /** Refuses `seen` above `limit`, naming both. */
 export function checkLimit(what: string, seen: number, limit: number, code: ErrorCode = "limit"): void {
-  if (seen > limit) throw new TallystickError(code, `${what}: ${seen} is past the limit of ${limit}`);
+  if (seen > limit) throw new TallystickError(code, pastLimit(what, seen, limit));
 }

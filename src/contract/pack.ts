@@ -1,7 +1,8 @@
 import { equalBytes } from "@noble/curves/utils.js";
 import { Packr } from "msgpackr";
 import { type ErrorCode, messageOf, TallystickError } from "./errors.ts";
-import { LIMITS } from "./limits.ts";
+import { checkLocal } from "./local-limits.ts";
+import { checkDepth, survey } from "./survey.ts";
 
 /** What canonical MessagePack can hold. Numbers are safe integers and strings are ASCII; free text travels as bytes. */
 export type Packable = null | boolean | number | string | Uint8Array | Packable[] | { [key: string]: Packable };
@@ -17,10 +18,14 @@ export function pack(value: Packable): Uint8Array {
 /** Decodes bytes that `pack` could have made, and refuses all others. */
 export function unpack(bytes: Uint8Array, what: string, code: ErrorCode): Packable {
   try {
-    const value = plain(packr.unpack(bytes), 0);
+    const { values, containers } = survey(bytes);
+    checkLocal(`the values in ${what}`, values, "packValues");
+    checkLocal(`the maps, arrays and bins in ${what}`, containers, "packContainers");
+    const value = plain(packr.unpack(bytes));
     if (!equalBytes(pack(value), bytes)) throw new Error("a shorter or better ordered encoding exists");
     return value;
   } catch (error) {
+    if (error instanceof TallystickError) throw error;
     throw new TallystickError(code, `${what} is not canonical MessagePack: ${messageOf(error).slice(0, 100)}`);
   }
 }
@@ -42,14 +47,10 @@ function canonical(value: Packable, depth: number): unknown {
   return new Map(keys.map((key) => [canonical(key, depth), canonical(value[key], depth + 1)]));
 }
 
-/** Turns maps into objects. Whatever else msgpackr builds, such as a date, then fails to encode to the same bytes. */
-function plain(value: unknown, depth: number): Packable {
-  if (!(value instanceof Map || Array.isArray(value))) return (value ?? null) as Packable;
-  checkDepth(depth);
-  if (Array.isArray(value)) return value.map((item) => plain(item, depth + 1));
-  return Object.fromEntries([...value].map(([key, item]) => [key, plain(item, depth + 1)]));
-}
-
-function checkDepth(depth: number): void {
-  if (depth >= LIMITS.packDepth) throw new Error(`nesting is past the limit of ${LIMITS.packDepth}`);
+/** Turns maps into objects. */
+function plain(value: unknown): Packable {
+  if (!(value instanceof Map || Array.isArray(value))) return value as Packable;
+  if (Array.isArray(value)) return value.map(plain);
+  if ([...value.keys()].some((key) => typeof key !== "string")) throw new Error("a key is not a string");
+  return Object.fromEntries([...value].map(([key, item]) => [key, plain(item)]));
 }

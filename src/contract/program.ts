@@ -1,6 +1,7 @@
 import { TallystickError } from "./errors.ts";
 import { LIMITS } from "./limits.ts";
 import type { Constant, Operation, Step } from "./plan.ts";
+import { remember } from "./remember.ts";
 import type { Tensor, TensorOf } from "./tensor.ts";
 
 /** Marks an operand that an instruction does not have. */
@@ -52,7 +53,8 @@ class Compiler {
   readonly #tensors: Map<string, number>;
   readonly #slots = new Map<string, number>();
   readonly #caches = new Map<string, number>();
-  readonly #freeSlots: number[] = [];
+  /** By width. */
+  readonly #freeSlots = new Map<number, number[]>();
   readonly #lastUse = new Map<string, Step>();
   readonly #windows = new Map<string, number>();
 
@@ -80,7 +82,8 @@ class Compiler {
     const output = step.op === "store" ? NONE : this.#takeSlot(step.name, outputWidth);
     for (const name of new Set([step.name, ...step.inputs])) {
       const slot = this.#slots.get(name);
-      if (slot !== undefined && this.#lastUse.get(name) === step) this.#freeSlots.push(slot);
+      if (slot !== undefined && this.#lastUse.get(name) === step)
+        this.#freeOf(this.program.slotWidths[slot]).push(slot);
     }
     const [first = NONE, second = NONE] = inputs;
     const absent = { tensor: NONE, cache: NONE, argument: 0, constant: { digits: 1, exponent: 0 } };
@@ -148,10 +151,12 @@ class Compiler {
     return [index, tensor as TensorOf<Type>];
   }
 
+  #freeOf(width: number): number[] {
+    return remember(this.#freeSlots, width, () => []);
+  }
+
   #takeSlot(name: string, width: number): number {
-    const { slotWidths } = this.program;
-    const free = this.#freeSlots.findLastIndex((slot) => slotWidths[slot] === width);
-    const slot = free < 0 ? slotWidths.push(width) - 1 : this.#freeSlots.splice(free, 1)[0];
+    const slot = this.#freeOf(width).pop() ?? this.program.slotWidths.push(width) - 1;
     this.#slots.set(name, slot);
     return slot;
   }

@@ -1,14 +1,16 @@
 import type { Cache, Program } from "../contract/program.ts";
 import type { Coding } from "../contract/tensor.ts";
 
-export type BackendName = "cuda" | "cpu" | "wasm";
-export type Arithmetic = "direct" | "ring";
+export const BACKEND_CHOICES = ["auto", "cuda", "cpu", "wasm"] as const;
+export const ARITHMETICS = ["direct", "ring"] as const;
+export const MOST_THREADS = 256;
+
+export type BackendChoice = (typeof BACKEND_CHOICES)[number];
+export type BackendName = Exclude<BackendChoice, "auto">;
+export type Arithmetic = (typeof ARITHMETICS)[number];
 
 /** Positions in a KV page: one block of `attention`. */
 export const PAGE_POSITIONS = 64;
-
-/** Rows of a matrix are uploaded in runs that start at a multiple of this. */
-export const UPLOAD_ROWS = 64;
 
 /** They never change a result. */
 export interface BatchLimits {
@@ -74,8 +76,11 @@ export interface Machine {
    * may go on with the first rows of the same batch. A slot takes memory only for the rows written to it.
    */
   run(from: number, to: number, batch: Batch): Promise<void>;
-  /** Copies out a slot's first rows. After a run, only its last output and values that later steps read are sure. */
-  read(slot: number, rows: number): Values;
+  /**
+   * Copies out a slot's first rows, perhaps into `spare`, which has their length. After a run, only its last output
+   * and values that later steps read are sure.
+   */
+  read(slot: number, rows: number, spare?: Int32Array): Values;
   write(slot: number, values: Values): void;
   /**
    * Copies out what `store` has kept in a page. For each position and head: the key's exponent and digits, and then

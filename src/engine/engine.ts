@@ -1,9 +1,10 @@
-import { pieceDigestBytes, pieceDigests, positionDigest } from "../contract/digest.ts";
 import type { Program } from "../contract/program.ts";
-import type { BatchLimits, Machine } from "./backend.ts";
-import { batchOf, PagePool, PageTable, type Row } from "./pages.ts";
+import type { Machine } from "./backend.ts";
+import { type Computed, Forward, USUAL_BATCH } from "./forward.ts";
+import { PagePool, PageTable, type Row } from "./pages.ts";
 import { type Prefix, PrefixCache } from "./prefixes.ts";
 import type { Seal } from "./seal.ts";
+import { Budget, Pace } from "./speculation/budget.ts";
 
 /** A sequence to compute. Generation, replay and scoring differ only in how many of its tokens are known. */
 export interface Job {
@@ -11,8 +12,10 @@ export interface Job {
   readonly tokens: number[];
   /** The first position whose logits are wanted. */
   readonly firstLogits: number;
-  /** Gets the wanted logits in order of position, and during the call a way to their digest. False ends the job. */
+  /** Gets the wanted logits in order of position, and a way to their digest; both only for the call. False ends the job. */
   take(logits: Int32Array, position: number, digest: () => Uint8Array): boolean | Promise<boolean>;
+  /** Offers tokens that may follow the known ones. `take` gets a guess's logits only once it has appended that token. */
+  guess?(budget: Budget): void | Promise<void>;
   /** Jobs of one scope share the work of a common beginning. A job without one shares nothing. */
   readonly scope?: string;
   /** Ends the job within one step. */
@@ -26,12 +29,11 @@ export interface JobCost {
   reused: number;
 }
 
-const USUAL_BATCH: BatchLimits = {
-  /** A multiple of every kernel's tile, and enough to hide the reading of the weights. */
-  rows: 240,
-  /** A step's logits are held three times over, so they limit its rows when the vocabulary is large. */
-  logits: 2 ** 22,
-};
+/** However wide the vocabulary, a step may have this many rows of logits, or it would wait on memory. */
+const LEAST_WANTED = 24;
+
+/** Guesses only fill a step up to this many rows. Past that, a row costs as much as a step of its own saves. */
+const SPECULATIVE_ROWS = 16;
 
 interface Sequence {
   job: Job;
@@ -46,39 +48,43 @@ interface Sequence {
   reject(error: unknown): void;
 }
 
-type SequenceRow = Row & { sequence: Sequence };
+type SequenceRow = Row & { sequence: Sequence; isGuess?: boolean };
 
 /** The positions that are still to be computed, as far as they are known. */
 function left({ job, computed, ended }: Sequence): number {
   return ended || job.signal?.aborted ? 0 : job.tokens.length - computed;
 }
 
+async function give({ sequence, position }: SequenceRow, [logits, digest]: Computed): Promise<void> {
+  try {
+    sequence.ended = !(await sequence.job.take(logits, position, digest));
+  } catch (error) {
+    sequence.ended = true;
+    sequence.failure = { error };
+  }
+}
+
 /** Runs jobs together, a batch of rows at a step. */
 export class Engine {
-  readonly #program: Program;
   readonly #machine: Machine;
   readonly #seal: Seal;
   readonly #pools: PagePool[];
   readonly #prefixes: PrefixCache;
-  readonly #batch: BatchLimits;
-  readonly #vocabulary: number;
-  readonly #logitsSlot: number;
-  /** Instructions from here on leave nothing in a cache, so only rows whose logits are wanted need them. */
-  readonly #tail: number;
+  readonly #mostRows: number;
+  readonly #mostWanted: number;
+  readonly #forward: Forward;
+  readonly #pace = new Pace();
   readonly #sequences = new Set<Sequence>();
   #running = false;
 
   constructor(program: Program, machine: Machine, seal: Seal, batch = USUAL_BATCH, prefixBytes?: number) {
-    const { instructions, slotWidths, poolWindows } = program;
-    this.#program = program;
     this.#machine = machine;
     this.#seal = seal;
-    this.#pools = poolWindows.map((window) => new PagePool(window));
+    this.#pools = program.poolWindows.map((window) => new PagePool(window));
     this.#prefixes = new PrefixCache(program, this.#pools, prefixBytes);
-    this.#batch = batch;
-    this.#logitsSlot = instructions[instructions.length - 1].output;
-    this.#vocabulary = slotWidths[this.#logitsSlot];
-    this.#tail = instructions.findLastIndex(({ op }) => op === "store") + 1;
+    this.#forward = new Forward(program, machine);
+    this.#mostRows = batch.rows;
+    this.#mostWanted = LEAST_WANTED * Math.max(1, Math.floor(batch.logits / this.#forward.vocabulary / LEAST_WANTED));
   }
 
   get pagesInUse(): number {
@@ -133,41 +139,59 @@ export class Engine {
   /** Gives the rows that it computed. */
   async #step(): Promise<SequenceRow[]> {
     const { wanted, others } = this.#chooseRows();
-    const rows = [...wanted, ...others];
-    if (rows.length > 0) await this.#machine.run(0, this.#tail, batchOf(rows));
-    if (wanted.length > 0) await this.#giveLogits(wanted);
-    return rows;
+    const isDecoding = others.length === 0;
+    if (isDecoding) wanted.push(...(await this.#guess(wanted)));
+    const startedMs = performance.now();
+    const computed = await this.#forward.pass(wanted, others);
+    if (isDecoding && wanted.length > 0 && wanted.length <= SPECULATIVE_ROWS)
+      this.#pace.record(wanted.length, performance.now() - startedMs);
+    for (const [index, row] of wanted.entries()) {
+      if (!row.sequence.ended && (!row.isGuess || this.#accepts(row))) await give(row, computed[index]);
+    }
+    return [...wanted, ...others];
   }
 
-  async #giveLogits(wanted: SequenceRow[]): Promise<void> {
-    await this.#machine.run(this.#tail, this.#program.instructions.length, batchOf(wanted));
-    const { digits } = this.#machine.read(this.#logitsSlot, wanted.length);
-    const pieceBytes = pieceDigestBytes(this.#vocabulary);
-    let pieces: Uint8Array | undefined;
-    for (const [index, { sequence, position }] of wanted.entries()) {
-      if (sequence.ended) continue;
-      const logits = digits.subarray(index * this.#vocabulary, (index + 1) * this.#vocabulary);
-      const digest = (): Uint8Array => {
-        pieces ??= this.#machine.digestPieces?.(this.#logitsSlot, wanted.length);
-        return positionDigest(pieces?.subarray(index * pieceBytes, (index + 1) * pieceBytes) ?? pieceDigests(logits));
-      };
-      try {
-        sequence.ended = !(await sequence.job.take(logits, position, digest));
-      } catch (error) {
-        sequence.ended = true;
-        sequence.failure = { error };
-      }
+  /** The rows that may follow these, which are all that the step has. */
+  async #guess(known: SequenceRow[]): Promise<SequenceRow[]> {
+    const room = Math.min(SPECULATIVE_ROWS, this.#mostRows) - known.length;
+    const guessed: SequenceRow[] = [];
+    for (const { sequence, position, tables } of known) {
+      if (!sequence.job.guess || position + 1 < sequence.job.tokens.length || guessed.length >= room) continue;
+      const budget = new Budget(room - guessed.length, this.#pace);
+      await sequence.job.guess(budget);
+      // The pages behind a window stay as they are, since earlier rows of this step may still need them.
+      for (const table of tables) table.cover(0, position + 1 + budget.guesses.length);
+      guessed.push(
+        ...budget.guesses.map((token, index) => ({
+          token,
+          position: position + 1 + index,
+          tables,
+          sequence,
+          isGuess: true,
+        })),
+      );
     }
+    return guessed;
+  }
+
+  /** Whether a guess, and all before it, have turned out right. What a wrong one stored is overwritten before it is read. */
+  #accepts({ sequence, position, token }: SequenceRow): boolean {
+    if (left(sequence) === 0 || sequence.computed !== position || sequence.job.tokens[position] !== token) return false;
+    sequence.computed++;
+    if (sequence.prefix) this.#prefixes.keep(sequence.prefix, position, sequence.computed);
+    return true;
   }
 
   /** Jobs with the least left to do go first, so that a long prompt never holds up another's next token. */
   #chooseRows(): { wanted: SequenceRow[]; others: SequenceRow[] } {
-    const mostWanted = this.#batch.logits / this.#vocabulary;
     const wanted: SequenceRow[] = [];
     const others: SequenceRow[] = [];
-    const hasRoom = (): boolean => wanted.length + others.length < this.#batch.rows && wanted.length < mostWanted;
+    const hasRoom = (): boolean => wanted.length + others.length < this.#mostRows && wanted.length < this.#mostWanted;
     for (const sequence of [...this.#sequences].sort((a, b) => left(a) - left(b))) {
       if (left(sequence) === 0 || !hasRoom()) continue;
+      // Of equals, it now comes last, so all take turns when a step has no room for all.
+      this.#sequences.delete(sequence);
+      this.#sequences.add(sequence);
       const { job, tables, prefix, computed } = sequence;
       const start = prefix ? this.#prefixes.lend(prefix, computed, job.firstLogits) : computed;
       sequence.cost.reused += start - computed;

@@ -1,6 +1,6 @@
 import { bytesOf, digest } from "../contract/digest.ts";
 import { divideRounding, type Knobs, ONE } from "../contract/sampling.ts";
-import { bestToken, depthOf, depthRate, TOP_WEIGHT, weightAt, ZERO_DEPTH } from "./weights.ts";
+import { bestToken, depthOf, depthRate, highestLogit, TOP_WEIGHT, weightTable, ZERO_DEPTH } from "./weights.ts";
 
 export interface SamplerSettings extends Knobs {
   /** Pairs of a token and its bias, in millionths. */
@@ -34,6 +34,19 @@ export class Sampler {
     this.#biases = settings.logitBias.map(([token, bias]) => [token, toLogit(bias)]);
     this.#seen = new Set(prompt);
     this.#position = prompt.length;
+  }
+
+  /** A copy that goes its own way from here. */
+  fork(): Sampler {
+    const copy = new Sampler(
+      this.#settings,
+      this.#draws,
+      this.#settings.repetitionPenalty === ONE ? [] : [...this.#seen],
+    );
+    for (const [token, count] of this.#counts) copy.#counts.set(token, count);
+    copy.#position = this.#position;
+    copy.#candidates = this.#candidates;
+    return copy;
   }
 
   next(modelLogits: Int32Array): number {
@@ -81,10 +94,12 @@ export class Sampler {
     const { temperature, topK, topP, minP } = this.#settings;
     this.#candidates ??= new Candidates(logits.length);
     const candidates = this.#candidates;
-    candidates.weigh(logits, temperature);
+    const least = shareOf(TOP_WEIGHT, minP);
+    // Top-p counts the weight of the tokens that min-p later drops.
+    candidates.weigh(logits, temperature, topK, topP < ONE ? 0 : least);
     if (topK > 0) candidates.keepBest(logits, topK, "count");
     if (topP < ONE) candidates.keepBest(logits, Math.max(1, shareOf(candidates.total, topP)), "weight");
-    if (minP > 0) candidates.keepFrom(shareOf(TOP_WEIGHT, minP));
+    if (minP > 0) candidates.keepFrom(least);
     return candidates.pick(Number((this.#random() * BigInt(candidates.total)) >> 64n));
   }
 
@@ -110,74 +125,105 @@ class Candidates {
   #count = 0;
   readonly #tokens: Int32Array;
   readonly #depths: Int32Array;
+  readonly #weights = weightTable();
 
   constructor(vocabulary: number) {
     this.#tokens = new Int32Array(vocabulary);
     this.#depths = new Int32Array(vocabulary);
   }
 
-  weigh(logits: Int32Array, temperature: number): void {
-    const [tokens, depths] = [this.#tokens, this.#depths];
-    const highest = logits[bestToken(logits)];
-    const rate = depthRate(temperature);
-    let [count, total] = [0, 0];
+  /** Leaves out tokens that weigh less than `least`, and with `topK` most of those that are not among so many best. */
+  weigh(logits: Int32Array, temperature: number, topK: number, least: number): void {
+    // The best of each of k parts are k tokens, so no token below all of those is among the k best.
+    const parts = topK > 0 && topK <= logits.length / 16 ? topK : 1;
+    const edge = (part: number): number => Math.floor((part * logits.length) / parts);
+    const tops = Int32Array.from({ length: parts }, (_, part) =>
+      highestLogit(logits, edge(part), edge(part + 1)),
+    ).sort();
+    const [highest, rate, deepest] = [tops[parts - 1], depthRate(temperature), this.#depthBelow(least)];
+    const lowest =
+      Math.max(parts === topK ? tops[0] : -LARGEST_LOGIT, highest - Math.ceil(((deepest + 1) * 2 ** 28) / rate)) | 0;
+    this.#count = this.#gather(logits, lowest, highest, rate);
+    this.#keepAbove(deepest);
+  }
+
+  #gather(logits: Int32Array, lowest: number, highest: number, rate: number): number {
+    let count = 0;
     for (let token = 0; token < logits.length; token++) {
-      const depth = depthOf(highest - logits[token], rate);
-      if (depth === ZERO_DEPTH) continue;
-      tokens[count] = token;
-      depths[count++] = depth;
-      total += weightAt(depth);
+      if (logits[token] < lowest) continue;
+      this.#tokens[count] = token;
+      this.#depths[count++] = depthOf(highest - logits[token], rate);
     }
-    this.#count = count;
-    this.total = total;
+    return count;
   }
 
   /** Keeps the fewest best tokens whose count or weight reaches `target`. */
   keepBest(logits: Int32Array, target: number, by: "count" | "weight"): void {
-    const [tokens, depths, count] = [this.#tokens, this.#depths, this.#count];
+    const [tokens, depths, weights] = [this.#tokens, this.#depths, this.#weights];
     const byWeight = by === "weight";
-    const bands = new Float64Array(BANDS);
-    for (let index = 0; index < count; index++)
-      bands[depths[index] >> BAND_BITS] += byWeight ? weightAt(depths[index]) : 1;
+    const bands = this.#sumBands(byWeight);
     let [band, missing] = [0, target];
     for (; band < BANDS && bands[band] < missing; band++) missing -= bands[band];
 
-    const members: number[] = [];
-    for (let index = 0; index < count; index++) if (depths[index] >> BAND_BITS === band) members.push(index);
+    const members = this.#membersOf(band);
     members.sort((a, b) => logits[tokens[b]] - logits[tokens[a]] || a - b);
     for (const index of members) {
       if (missing <= 0) depths[index] = ZERO_DEPTH;
-      else missing -= byWeight ? weightAt(depths[index]) : 1;
+      else missing -= byWeight ? weights[depths[index]] : 1;
     }
     this.#keepAbove(Math.min((band + 1) << BAND_BITS, ZERO_DEPTH));
   }
 
-  /** Keeps the tokens with at least this weight. Weights never rise with depth, so a search finds the edge. */
+  /** Keeps the tokens with at least this weight. */
   keepFrom(weight: number): void {
+    this.#keepAbove(this.#depthBelow(weight));
+  }
+
+  /** The least depth that weighs less than this, or ZERO_DEPTH. Weights never rise with depth, so a search finds it. */
+  #depthBelow(weight: number): number {
     let [low, high] = [0, ZERO_DEPTH];
     while (high - low > 1) {
       const middle = (low + high) >> 1;
-      if (weightAt(middle) >= weight) low = middle;
+      if (this.#weights[middle] >= weight) low = middle;
       else high = middle;
     }
-    this.#keepAbove(high);
+    return high;
   }
 
   /** The first token at which the running weight passes `point`. */
   pick(point: number): number {
     let index = 0;
-    for (let passed = weightAt(this.#depths[0]); passed <= point; ) passed += weightAt(this.#depths[++index]);
+    for (let passed = this.#weights[this.#depths[0]]; passed <= point; ) passed += this.#weights[this.#depths[++index]];
     return this.#tokens[index];
   }
 
-  #keepAbove(depth: number): void {
-    const [tokens, depths, count] = [this.#tokens, this.#depths, this.#count];
-    let [kept, total] = [0, 0];
-    for (let index = 0; index < count; index++) {
-      if (depths[index] >= depth) continue;
-      total += weightAt(depths[index]);
-      tokens[kept] = tokens[index];
-      depths[kept++] = depths[index];
+  // Each long loop has a method to itself. V8 compiles a loop while it runs, and with code around it that has not yet
+  // run, it throws that work away at every call.
+  #sumBands(byWeight: boolean): Float64Array {
+    const bands = new Float64Array(BANDS);
+    for (let index = 0; index < this.#count; index++) {
+      const depth = this.#depths[index];
+      bands[depth >> BAND_BITS] += byWeight ? this.#weights[depth] : 1;
+    }
+    return bands;
+  }
+
+  #membersOf(band: number): number[] {
+    const members: number[] = [];
+    for (let index = 0; index < this.#count; index++)
+      if (this.#depths[index] >> BAND_BITS === band) members.push(index);
+    return members;
+  }
+
+  #keepAbove(deepest: number): void {
+    let kept = 0;
+    let total = 0;
+    for (let index = 0; index < this.#count; index++) {
+      const depth = this.#depths[index];
+      if (depth >= deepest) continue;
+      total += this.#weights[depth];
+      this.#tokens[kept] = this.#tokens[index];
+      this.#depths[kept++] = depth;
     }
     this.#count = kept;
     this.total = total;

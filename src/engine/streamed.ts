@@ -47,8 +47,8 @@ export class StreamedMachine implements Machine {
     if (done < to) await this.#resident.run(done, to, batch);
   }
 
-  read(slot: number, rows: number): Values {
-    return this.#resident.read(slot, rows);
+  read(slot: number, rows: number, spare?: Int32Array): Values {
+    return this.#resident.read(slot, rows, spare);
   }
 
   write(slot: number, values: Values): void {

@@ -15,12 +15,18 @@ function power(fraction: number): number {
   return 32768 + multiply(22789 + multiply(7412 + multiply(2567, t), t), t);
 }
 
-const POWERS = Float64Array.from({ length: 4096 }, (_, fraction) => power(fraction));
-const OCTAVES = Float64Array.from({ length: 35 }, (_, below) => TOP_WEIGHT / 32768 / Number(1n << BigInt(below)));
+let weights: Float64Array | undefined;
 
-/** For a depth from 0 to ZERO_DEPTH. */
-export function weightAt(depth: number): number {
-  return Math.floor(POWERS[-depth & 4095] * OCTAVES[-(-depth >> 12) | 0] + 0.5);
+/** For each depth from 0 to ZERO_DEPTH. */
+export function weightTable(): Float64Array {
+  if (weights) return weights;
+  weights = new Float64Array(ZERO_DEPTH + 1);
+  for (let fraction = 0; fraction < 4096; fraction++) {
+    let exact = (power(fraction) * TOP_WEIGHT) / 32768;
+    for (let depth = -fraction; depth <= ZERO_DEPTH; depth += 4096, exact /= 2)
+      if (depth >= 0) weights[depth] = Math.floor(exact + 0.5);
+  }
+  return weights;
 }
 
 /** What one unit of logit adds to a depth at this temperature, in Q28. */
@@ -34,24 +40,25 @@ export function depthOf(gap: number, rate: number): number {
   return depth < ZERO_DEPTH ? depth | 0 : ZERO_DEPTH;
 }
 
+/** Of the tokens from `start` up to `end`. */
+export function highestLogit(logits: Int32Array, start = 0, end = logits.length): number {
+  let highest = logits[start];
+  for (let token = start; token < end; token++) if (logits[token] > highest) highest = logits[token];
+  return highest;
+}
+
 /** The token with the highest logit; the lowest such id. */
 export function bestToken(logits: Int32Array): number {
-  let best = 0;
-  for (let token = 1, highest = logits[0]; token < logits.length; token++) {
-    if (logits[token] > highest) {
-      best = token;
-      highest = logits[token];
-    }
-  }
-  return best;
+  return logits.indexOf(highestLogit(logits));
 }
 
 /** What to take from a logit to get the natural logarithm of its token's probability, in Q16. */
 export function logNormaliser(logits: Int32Array): number {
-  const highest = logits[bestToken(logits)];
+  const highest = highestLogit(logits);
   const rate = depthRate(ONE);
+  const table = weightTable();
   let total = 0;
-  for (let other = 0; other < logits.length; other++) total += weightAt(depthOf(highest - logits[other], rate));
+  for (let other = 0; other < logits.length; other++) total += table[depthOf(highest - logits[other], rate)];
   return highest + Number(divideRounding(log2(BigInt(total)) * LN_2, 1n << 38n));
 }
 

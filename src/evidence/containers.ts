@@ -1,9 +1,11 @@
 // The ways in which evidence travels: as bytes, as base64, or inside a saved API response.
+
 import { fromBase64any, toBase64 } from "@exodus/bytes/base64.js";
-import { concatBytes } from "@noble/hashes/utils.js";
-import { decodeFile, peekFile } from "../contract/decode.ts";
-import { checkLimit, TallystickError } from "../contract/errors.ts";
+import { checkTextBytes, decodeFile, LINE_END, peekFile, splitText, type TextLimit } from "../contract/decode.ts";
+import { joinBytes } from "../contract/digest.ts";
+import { TallystickError } from "../contract/errors.ts";
 import { parseJson } from "../contract/json.ts";
+import { LOCAL_LIMITS } from "../contract/local-limits.ts";
 import { type Chunks, type Envelope, KIND, MAGIC, readEnvelopes, startsWithMagic } from "./envelope.ts";
 import { isRefusal, type Refusal, Refuted } from "./refusal.ts";
 
@@ -25,8 +27,11 @@ export class NotEvidence extends TallystickError {
 const BASE64_MAGIC = toBase64(MAGIC.subarray(0, 6));
 const STARTS_AS_BASE64 = new RegExp(`^\\s*["']?${BASE64_MAGIC}`);
 const HEAD_BYTES = 1024;
-/** Text is read whole. This holds the largest receipt, and fits in a JavaScript string. */
-const TEXT_BYTES = 400 * 2 ** 20;
+/** A line that starts with the magic starts a piece; any other goes on with the last. */
+const NEXT_PIECE = new RegExp(`[\\r\\n](?=[^\\S\\r\\n]*["']?${BASE64_MAGIC})`, "g");
+/** In one JSON value, no object can follow another without a comma. */
+const NEXT_RESPONSE = /(?<=\})[ \t]*[\r\n]\s*(?=\{)/g;
+const RUN_CHARACTERS = 2 ** 16;
 
 export function startsAsBase64(text: string): boolean {
   return STARTS_AS_BASE64.test(text);
@@ -38,7 +43,7 @@ export async function* findEvidence(input: Chunks, what: string): AsyncGenerator
     yield* input;
   })();
   try {
-    const head = await take(source, HEAD_BYTES);
+    const head = joinBytes(await take(source, HEAD_BYTES));
     if (head.length === 0) throw new NotEvidence(`${what} is empty`);
     if (startsWithMagic(head)) return yield* receive(prepend(head, source));
     const start = peekFile(head);
@@ -47,8 +52,7 @@ export async function* findEvidence(input: Chunks, what: string): AsyncGenerator
       const cause = "if it was one, it has probably been saved as text, which changes bytes and line ends";
       throw new NotEvidence(`${what} is not a receipt: its magic bytes are wrong; ${cause}`);
     }
-    const bytes = await take(prepend(head, source), TEXT_BYTES + 1);
-    checkLimit(`the bytes of text in ${what}`, bytes.length, TEXT_BYTES, "local-limit");
+    const bytes = await readWhole(prepend(head, source), what, "textBytes");
     if (!isResponse) {
       for (const piece of decodeBase64(decodeFile(bytes, what), what)) yield* receive([piece]);
       return;
@@ -70,8 +74,20 @@ export async function* findEvidence(input: Chunks, what: string): AsyncGenerator
   }
 }
 
+/** It stops reading once it is past the limit, since a pipe may have no end. */
+export async function readWhole(
+  source: AsyncIterator<Uint8Array>,
+  what: string,
+  limit: TextLimit,
+): Promise<Uint8Array> {
+  const chunks = await take(source, LOCAL_LIMITS[limit] + 1);
+  const length = chunks.reduce((sum, chunk) => sum + chunk.length, 0);
+  checkTextBytes(what, length, limit);
+  return joinBytes(chunks);
+}
+
 /** Whole chunks, until there are enough bytes or no more. The source stays open. */
-async function take(source: AsyncIterator<Uint8Array>, enough: number): Promise<Uint8Array> {
+async function take(source: AsyncIterator<Uint8Array>, enough: number): Promise<Uint8Array[]> {
   const chunks: Uint8Array[] = [];
   for (let length = 0; length < enough; ) {
     const { done, value } = await source.next();
@@ -79,7 +95,7 @@ async function take(source: AsyncIterator<Uint8Array>, enough: number): Promise<
     chunks.push(value);
     length += value.length;
   }
-  return concatBytes(...chunks);
+  return chunks;
 }
 
 async function* prepend(head: Uint8Array, rest: Chunks): AsyncGenerator<Uint8Array> {
@@ -101,33 +117,43 @@ function* readResponses(bytes: Uint8Array, what: string): Generator<{ text: stri
   const noReceipt = (): Error => new NotEvidence(`${what} is not a receipt, nor a saved response with one in it`);
   if (!peekFile(bytes).includes(BASE64_MAGIC)) throw noReceipt();
   const whole = decodeFile(bytes, what);
-  // In one JSON value, no object can follow another without a comma.
-  const texts = whole.split(/(?<=\})[ \t]*[\r\n]\s*(?=\{)/);
-  for (const [at, text] of texts.entries()) {
-    const name = texts.length > 1 ? `${what}, response ${at + 1}` : what;
+  const isSeveral = whole.search(NEXT_RESPONSE) >= 0;
+  let count = 0;
+  for (const text of splitText(whole, NEXT_RESPONSE)) {
+    const name = isSeveral ? `${what}, response ${++count}` : what;
     const json = parseJson(text, name);
     const receipt = json instanceof Map ? json.get("receipt") : undefined;
     if (typeof receipt === "string" && startsAsBase64(receipt)) yield { text, receipt };
-    else if (texts.length === 1) throw noReceipt();
+    else if (!isSeveral) throw noReceipt();
     else if (!(json instanceof Map && json.has("error") && !json.has("choices")))
       throw new TallystickError("bad-input", `${name} has no receipt`);
   }
 }
 
-/** A line that starts with the magic starts a piece; any other goes on with the last. */
-function decodeBase64(text: string, what: string): Uint8Array[] {
-  const pieces: string[][] = [];
-  for (const [index, line] of text.split(/\r\n?|\n/).entries()) {
-    const stray = /[^\w+/=\s"'-]/u.exec(line);
-    if (stray) {
-      const place = `${what}, line ${index + 1}, column ${stray.index + 1}`;
-      throw new TallystickError("bad-input", `${place}: ${JSON.stringify(stray[0])} cannot be in base64`);
-    }
-    if (pieces.length === 0 || startsAsBase64(line)) pieces.push([]);
-    pieces[pieces.length - 1].push(line.replace(/[\s"']/g, ""));
+function* decodeBase64(text: string, what: string): Generator<Uint8Array> {
+  const stray = /[^\w+/=\s"'-]/u.exec(text);
+  if (stray) {
+    let [line, column] = [0, 0];
+    for (const { length } of splitText(text.slice(0, stray.index), LINE_END)) [line, column] = [line + 1, length + 1];
+    const place = `${what}, line ${line}, column ${column}`;
+    throw new TallystickError("bad-input", `${place}: ${JSON.stringify(stray[0])} cannot be in base64`);
+  }
+  for (const piece of splitText(text, NEXT_PIECE)) yield decodePiece(piece, what);
+}
+
+function decodePiece(piece: string, what: string): Uint8Array {
+  // In runs, since taking characters out of a text costs tens of bytes for each place.
+  const runs: string[] = [];
+  for (let start = 0; start < piece.length; start += RUN_CHARACTERS) {
+    runs.push(
+      piece
+        .slice(start, start + RUN_CHARACTERS)
+        .split(/[\s"']+/)
+        .join(""),
+    );
   }
   try {
-    return pieces.map((lines) => fromBase64any(lines.join("")));
+    return fromBase64any(runs.join(""));
   } catch {
     throw new TallystickError("bad-input", `${what} is not whole base64: characters are missing or out of place`);
   }

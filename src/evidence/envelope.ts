@@ -3,6 +3,7 @@ import { concatBytes } from "@noble/hashes/utils.js";
 import { joinBytes, tag } from "../contract/digest.ts";
 import { checkLimit } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
+import { howToRaise, LOCAL_LIMITS } from "../contract/local-limits.ts";
 import { isSignedBy, type Signer } from "./keys.ts";
 import { Refuted, Undecided } from "./refusal.ts";
 
@@ -17,8 +18,6 @@ const NAMES = ["evidence", ...Object.keys(KIND)];
 export const HEADER_BYTES = MAGIC.length + 2 + 2 + 4 + 4;
 const KEY_BYTES = 32;
 const SIGNATURE_BYTES = 64;
-/** A local limit. */
-export const PROOF_BYTES = 2 ** 30;
 const NOTHING = new Uint8Array();
 
 export interface Envelope {
@@ -135,10 +134,11 @@ export function readFrame(bytes: Uint8Array, offset: number): { kind: number; he
   }
   const head = headBytes(kind, payloadBytes);
   const length = head + attachmentBytes;
-  if (kind === KIND.proof && length > PROOF_BYTES) {
+  if (kind === KIND.proof && length > LOCAL_LIMITS.proofBytes) {
     throw new Undecided(
       "local-limit",
-      `the proof at byte ${offset} has ${length} bytes, past the limit of ${PROOF_BYTES}`,
+      `the proof at byte ${offset} has ${length} bytes, past the limit of ${LOCAL_LIMITS.proofBytes}`,
+      howToRaise("proofBytes"),
     );
   }
   if (kind !== KIND.proof && kind !== KIND.trace && length > LIMITS.receiptBytes) {

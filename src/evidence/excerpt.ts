@@ -42,6 +42,12 @@ export function leafOf(receipt: Envelope): Uint8Array {
   return leafHash(encodeHead(receipt));
 }
 
+/** Why a statement does not belong at this place, if it does not. */
+export function placeFault(statement: Statement, ledger: Uint8Array, index: number): string | undefined {
+  if (statement.index === index && equalBytes(statement.ledger, ledger)) return undefined;
+  return `was signed for index ${statement.index} of ledger ${bytesToHex(statement.ledger)}`;
+}
+
 export interface Log {
   receipt(index: number): Envelope;
   rootOf(range: Range): Uint8Array;
@@ -80,7 +86,7 @@ export class ExcerptReader {
   /** The subtrees still to come, the nearest last, with roots that are known to be under the checkpoint. */
   readonly #ahead: { range: Range; root: Uint8Array }[];
   readonly #behind = new Frontier();
-  #path: Uint8Array = new Uint8Array();
+  #path?: Uint8Array;
   readonly #onSize: (behind: TreeHead) => unknown;
 
   /** `onSize` sees the ledger as it stood at each size that the excerpt passes. */
@@ -97,6 +103,7 @@ export class ExcerptReader {
   }
 
   takePath({ attachment }: Envelope): void {
+    if (this.#path) throw refutedAt(this.next, "file", "has two paths before it");
     this.#path = attachment;
   }
 
@@ -104,8 +111,9 @@ export class ExcerptReader {
     const index = this.next;
     const { range, root } = this.#ahead.pop() as { range: Range; root: Uint8Array };
     // A copy, so that no chunk of the file is held for long.
-    const [leaf, path] = [leafOf(receipt), splitHashes(Uint8Array.from(this.#path))];
-    if (this.#path.length % HASH_BYTES !== 0 || !isIncluded(range, root, [index], [leaf], path)) {
+    const hashes = Uint8Array.from(this.#path ?? []);
+    const [leaf, path] = [leafOf(receipt), splitHashes(hashes)];
+    if (hashes.length % HASH_BYTES !== 0 || !isIncluded(range, root, [index], [leaf], path)) {
       throw refutedAt(this.next, "file", "is not the one that the checkpoint holds: one was removed, moved or changed");
     }
     const subtrees = pathRanges(range, [index])
@@ -118,20 +126,15 @@ export class ExcerptReader {
     if (index === this.excerpt.first) this.#onSize(this.#behind);
     this.#behind.push(leaf);
     this.#onSize(this.#behind);
-    this.#path = new Uint8Array();
+    this.#path = undefined;
     this.next++;
   }
 
   /** The receipt just taken must claim the place where it stands, and have its own transcript or none. */
   checkTaken({ attachment }: Envelope, statement: Statement): void {
     const index = this.next - 1;
-    if (statement.index !== index || !equalBytes(statement.ledger, this.excerpt.checkpoint.ledger)) {
-      throw refutedAt(
-        index,
-        "signer",
-        `was signed for index ${statement.index} of ledger ${bytesToHex(statement.ledger)}`,
-      );
-    }
+    const fault = placeFault(statement, this.excerpt.checkpoint.ledger, index);
+    if (fault) throw refutedAt(index, "signer", fault);
     try {
       if (attachment.length > 0) matchTranscript(attachment, statement, 0);
     } catch {
@@ -140,8 +143,10 @@ export class ExcerptReader {
   }
 
   checkWhole(): void {
-    if (!this.isWhole)
-      throw refutedAt(this.next, "file", `is missing: the checkpoint has size ${this.excerpt.checkpoint.size}`);
+    const { size, root } = this.excerpt.checkpoint;
+    if (size === 0 && !equalBytes(root, this.#behind.root))
+      throw new Refuted("ledger", "signer", "its checkpoint has size 0, and not the root of an empty tree");
+    if (!this.isWhole) throw refutedAt(this.next, "file", `is missing: the checkpoint has size ${size}`);
   }
 }
 

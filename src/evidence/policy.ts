@@ -1,7 +1,9 @@
 // What a verifier has chosen to trust and to revoke, and how that is written down.
+
 import { fromBase64, toBase64 } from "@exodus/bytes/base64.js";
 import { bytesToHex, concatBytes, hexToBytes } from "@noble/hashes/utils.js";
 import { TallystickError } from "../contract/errors.ts";
+import { checkLocal } from "../contract/local-limits.ts";
 import type { LedgerHead } from "./checkpoint.ts";
 import { formatKey, type PublicKey, type Role } from "./keys.ts";
 
@@ -50,6 +52,7 @@ export function parsePolicy(text: string, source: string): Policy {
   const refuse = (fault: string): never => {
     throw new TallystickError("bad-input", `${source} ${fault}`);
   };
+  checkLocal(`the characters in ${source}`, text.length, "policyCharacters");
   if (text.includes("PRIVATE KEY")) refuse(`holds a private key; give the public one, from "tallystick keys show"`);
   const words = text.replace(PEM, (_, role = "receipts", base64) => {
     const bytes = keyInPem(base64.replace(/\s/g, "")) ?? refuse("holds a PEM public key that is not Ed25519");
@@ -61,6 +64,7 @@ export function parsePolicy(text: string, source: string): Policy {
     if (!written || (ledger && !revoked)) refuse(`is not a public key as "tallystick keys show" prints it`);
     const key = { role: role as Role, bytes: hexToBytes(hex) };
     if (formatKey(key) !== written) refuse("holds a mistyped key: its checksum is wrong");
+    if (Number(size) > Number.MAX_SAFE_INTEGER) refuse("holds a mistyped revocation: no ledger has its size");
     const after = ledger ? { ledger: hexToBytes(ledger), size: Number(size), root: hexToBytes(root) } : undefined;
     if (revoked) policy.revocations.push({ key, after });
     else policy.keys.push(key);

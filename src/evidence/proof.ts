@@ -1,9 +1,10 @@
 // One operation of a trace, opened. It needs no signature of its own: all of it rests on the trace's.
+
 import * as v from "valibot";
-import { checkLimit } from "../contract/errors.ts";
+import { checkLocal } from "../contract/local-limits.ts";
 import { pack } from "../contract/pack.ts";
 import { bytes, countSchema, hashesSchema } from "../contract/schema.ts";
-import { type Envelope, encodeEnvelope, KIND, PROOF_BYTES, unsignedEnvelope } from "./envelope.ts";
+import { type Envelope, encodeEnvelope, KIND, unsignedEnvelope } from "./envelope.ts";
 import { decodeMap, readUnsigned } from "./signed-map.ts";
 
 /** Some leaves of a tree, and the path from them to its root. */
@@ -28,7 +29,7 @@ export type Proof = v.InferOutput<typeof proofSchema>;
 
 export function encodeProof(proof: Proof): Uint8Array {
   const encoded = encodeEnvelope(unsignedEnvelope(KIND.proof, pack(proof)));
-  checkLimit("the bytes in a fault proof", encoded.length, PROOF_BYTES, "local-limit");
+  checkLocal("the bytes in a fault proof", encoded.length, "proofBytes");
   return encoded;
 }
 

@@ -56,9 +56,12 @@ export class Refuted extends Error {
 /** This verifier cannot tell. It says nothing against the evidence. */
 export class Undecided extends Error {
   readonly code: UndecidedCode;
+  /** The message, less any remedy, which speaks of the command line. */
+  readonly reason: string;
 
-  constructor(code: UndecidedCode, message: string) {
-    super(message);
+  constructor(code: UndecidedCode, reason: string, remedy?: string) {
+    super(remedy ? `${reason}; ${remedy}` : reason);
+    this.reason = reason;
     this.code = code;
   }
 }

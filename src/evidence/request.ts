@@ -47,26 +47,32 @@ const IGNORED_FIELDS = [
   "service_tier",
   "safety_identifier",
   "prompt_cache_key",
+  "prompt_cache_options",
+  "prompt_cache_retention",
   "parallel_tool_calls",
 ];
 /** Clients send these unasked. Each may hold only the JSON that asks for nothing. */
 const IDLE_FIELDS = new Map(
   Object.entries({
-    echo: "false",
-    best_of: "1",
-    tools: "[]",
-    tool_choice: '"none"',
-    response_format: '{"type":"text"}',
-    modalities: '["text"]',
+    echo: ["false"],
+    best_of: ["1"],
+    suffix: ['""'],
+    tools: ["[]"],
+    tool_choice: ['"none"', '"auto"'],
+    functions: ["[]"],
+    function_call: ['"none"', '"auto"'],
+    response_format: ['{"type":"text"}'],
+    modalities: ['["text"]'],
   }),
 );
-const IDLE_IN_MESSAGE = new Map(Object.entries({ tool_calls: "[]", annotations: "[]" }));
+const IDLE_IN_MESSAGE = new Map(Object.entries({ tool_calls: ["[]"], annotations: ["[]"] }));
 const MAX_CHOICES = 128;
 const MAX_TOP_LOGPROBS = 20;
 
-export function parseRequest(bytes: Uint8Array): Request {
+/** `json` saves parsing the bytes again, if the caller has. */
+export function parseRequest(bytes: Uint8Array, json?: Json): Request {
   checkLimit("the bytes in the request", bytes.length, LIMITS.requestBytes);
-  return readRequest(parseJson(decodeText(bytes, "the request"), "the request"));
+  return readRequest(json ?? parseJson(decodeText(bytes, "the request"), "the request"));
 }
 
 /** `names` has what to call a field in a message, where that is not its key. */
@@ -104,13 +110,17 @@ function refuse(fault: string): never {
 }
 
 /** An unknown field may ask for another answer, so it is never passed over. */
-function refuseOthers(object: JsonObject, known: Set<string>, idle: Map<string, string>, what: string): void {
+function refuseOthers(object: JsonObject, known: Set<string>, idle: Map<string, string[]>, what: string): void {
   for (const [key, value] of object) {
-    if (value === null || known.has(key) || (idle.has(key) && stringifyJson(value) === idle.get(key))) continue;
+    if (value === null || known.has(key) || idle.get(key)?.includes(stringifyJson(value))) continue;
     const fault = `${what} has the field ${JSON.stringify(key)}, which is not supported`;
-    throw new TallystickError("bad-input", idle.has(key) ? `${fault} unless it is ${idle.get(key)}` : fault, {
-      field: key,
-    });
+    throw new TallystickError(
+      "bad-input",
+      idle.has(key) ? `${fault} unless it is ${idle.get(key)?.join(" or ")}` : fault,
+      {
+        field: key,
+      },
+    );
   }
 }
 

@@ -1,9 +1,10 @@
 import * as v from "valibot";
+import { decodeText } from "../contract/decode.ts";
 import { LIMITS } from "../contract/limits.ts";
 import { knobsSchema, mapKnobs, ONE } from "../contract/sampling.ts";
 import { bytes, integer } from "../contract/schema.ts";
 import type { Manifest } from "../model/manifest.ts";
-import type { Request } from "./request.ts";
+import { type Message, plainMessage, type Request } from "./request.ts";
 
 const positions = integer(1, LIMITS.positions);
 
@@ -18,6 +19,10 @@ export const declaredSchema = v.strictObject({
 export type Declared = v.InferOutput<typeof declaredSchema>;
 
 export const NOTHING_DECLARED: Declared = { ...mapKnobs(() => null), system: null, maxTokens: null, context: null };
+
+export function declaredSystem({ system }: Declared): Message[] {
+  return system === null ? [] : [plainMessage("system", decodeText(system, "the declared system prompt"))];
+}
 
 export const settingsSchema = v.strictObject({
   ...knobsSchema.entries,

@@ -6,8 +6,8 @@ import { LIMITS } from "../contract/limits.ts";
 import { pack } from "../contract/pack.ts";
 import { bytes, integer } from "../contract/schema.ts";
 import { Refuted, Undecided } from "./refusal.ts";
-import { declaredSchema, settingsSchema } from "./settings.ts";
-import { decodeSignedMap, extensionsSchema, refuseCritical } from "./signed-map.ts";
+import { declaredSchema, declaredSystem, settingsSchema } from "./settings.ts";
+import { decodeSignedMap, extensionsSchema, readSigned, refuseCritical } from "./signed-map.ts";
 import type { Statement } from "./statement.ts";
 
 export const SALT_BYTES = 32;
@@ -98,6 +98,7 @@ export function openTranscript(encoded: Uint8Array, statement: Statement, offset
   const { salt, ...parts } = matchTranscript(encoded, statement, offset);
   const inputs = decodeSignedMap(inputsSchema, parts.inputs, "the transcript's inputs");
   const output = decodeSignedMap(outputSchema, parts.output, "the transcript's output");
+  readSigned("format", () => declaredSystem(inputs.declared));
   refuseCritical(inputs.extensions, "the transcript");
   checkCount("prompt tokens", inputs.prompt.length, statement.promptTokens);
   checkCount("output tokens", output.tokens.length, statement.outputTokens);

@@ -49,7 +49,7 @@ export class Trust {
     const other = this.#keys.find(({ bytes }) => equalBytes(bytes, key.bytes));
     if (other) throw new Undecided("wrong-role", `${formatKey(key)} is trusted only for ${other.role}`);
     const remedy = "get the signer's key from the signer, not from the evidence, and pass it with --trust";
-    throw new Undecided("untrusted-key", `it is signed by ${formatKey(key)}, which is not trusted; ${remedy}`);
+    throw new Undecided("untrusted-key", `it is signed by ${formatKey(key)}, which is not trusted`, remedy);
   }
 
   /** A statement's own time and index prove nothing, since a thief chooses them. */
@@ -73,7 +73,7 @@ export class Trust {
     const key = signers.find((signer) => signer.role === "receipts") ?? signers[0];
     const what = `the checkpoint of size ${checkpoint.size} of ledger ${bytesToHex(checkpoint.ledger)}`;
     if (!key)
-      throw new Undecided("untrusted-key", `${what} is signed by no trusted key; pass its signer's with --trust`);
+      throw new Undecided("untrusted-key", `${what} is signed by no trusted key`, "pass its signer's with --trust");
     if (!isCheckpointSignedBy(checkpoint, key.bytes)) {
       throw new Refuted("signature", "file", `the signature of ${what} does not hold`);
     }

@@ -1,5 +1,6 @@
 // The C++ addon, which holds the cpu and cuda back ends.
 import { createRequire } from "node:module";
+import { dirname } from "node:path";
 import { pieceDigestBytes } from "../contract/digest.ts";
 import { type ErrorCode, messageOf, TallystickError } from "../contract/errors.ts";
 import type { Program } from "../contract/program.ts";
@@ -29,14 +30,19 @@ interface NativeMachine extends Pick<Machine, "upload" | "run" | "close"> {
 }
 
 export function loadAddon(): Addon {
+  if (process.platform === "win32")
+    throw new TallystickError("backend-unavailable", "the addon does not build on Windows, except under WSL");
+  const load = createRequire(import.meta.url);
   try {
-    return createRequire(import.meta.url)("../../build/Release/tallystick.node");
+    return load("../../build/Release/tallystick.node");
   } catch (error) {
     const missing = (error as NodeJS.ErrnoException).code === "MODULE_NOT_FOUND";
     const cause = missing ? "is not built" : `does not load (${messageOf(error)})`;
+    // Unlike `npm rebuild`, this works from any folder, however we were installed, and where install scripts are off.
+    const command = `npm run build:addon --prefix "${dirname(load.resolve("../../package.json"))}"`;
     throw new TallystickError(
       "backend-unavailable",
-      `the addon ${cause}; install CMake and a C++20 compiler, then run "npm run build:addon"`,
+      `the addon ${cause}; with CMake and a C++20 compiler installed, run: ${command}`,
     );
   }
 }
@@ -61,8 +67,11 @@ export class AddonMachine implements Machine {
     await this.#native.run(from, to, batch).catch(rethrow);
   }
 
-  read(slot: number, rows: number): Values {
-    const values = { digits: new Int32Array(rows * this.#program.slotWidths[slot]), exponents: new Int32Array(rows) };
+  read(slot: number, rows: number, spare?: Int32Array): Values {
+    const values = {
+      digits: spare ?? new Int32Array(rows * this.#program.slotWidths[slot]),
+      exponents: new Int32Array(rows),
+    };
     explained(() => this.#native.read(slot, values.digits, values.exponents));
     return values;
   }

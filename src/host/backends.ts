@@ -3,19 +3,19 @@ import type { Modules } from "../audit/model.ts";
 import { TallystickError } from "../contract/errors.ts";
 import type { Program } from "../contract/program.ts";
 import { totalBytes } from "../contract/tensor.ts";
-import type { Arithmetic, Backend } from "../engine/backend.ts";
-import { passSelfTest, selfTest } from "../engine/self-test.ts";
+import type { Arithmetic, Backend, BackendChoice } from "../engine/backend.ts";
+import { passSelfTest } from "../engine/self-test.ts";
 import { cpuBackend } from "./cpu.ts";
 import { cudaBackend } from "./cuda.ts";
 import { openText } from "./text.ts";
-import { sealReference, wasmBackend } from "./wasm.ts";
+import { wasm } from "./wasm.ts";
 
 export interface BackendOptions {
   arithmetic: Arithmetic;
   threads?: number;
 }
 
-export const MODULES: Modules = { sealReference, openText };
+export const MODULES: Modules = { sealReference: () => wasm.sealReference(), openText };
 
 /** Past this, more threads only compete for the same memory bandwidth. */
 const MOST_DEFAULT_THREADS = 16;
@@ -25,10 +25,9 @@ const BACKENDS = {
   cuda: cudaBackend,
   cpu: (options: Required<BackendOptions>): Promise<Backend> =>
     cpuBackend({ ...options, instructionSet: process.env.TALLYSTICK_INSTRUCTION_SET || undefined }),
-  wasm: wasmBackend,
+  wasm: (options: Required<BackendOptions>): Promise<Backend> => wasm.backend(options),
 };
 
-export type BackendChoice = "auto" | keyof typeof BACKENDS;
 export const BACKEND_NAMES = Object.keys(BACKENDS) as (keyof typeof BACKENDS)[];
 
 function withThreads({ arithmetic, threads }: BackendOptions): Required<BackendOptions> {
@@ -86,19 +85,8 @@ function checkRoom(backend: Backend, program?: Program): Backend {
   );
 }
 
-/** Reference kernels that `first` did not use: the plain ones, if it used the SIMD ones. */
-export async function startReference(first: Backend, threads?: number): Promise<Backend> {
-  const scalar = first.name === "wasm" && first.arithmetic === "direct";
-  const reference = await wasmBackend({ ...withThreads({ arithmetic: "direct", threads }), scalar });
-  await selfTest(reference);
-  return reference;
-}
-
-/** Judges fault proofs: the plain reference, in the ring. It shares no inner product with a fast kernel. */
-export async function startJudge(): Promise<Backend> {
-  const judge = await wasmBackend({ arithmetic: "ring", threads: 1 });
-  await selfTest(judge);
-  return judge;
+export function startReference(first: Backend, threads?: number): Promise<Backend> {
+  return wasm.startReference(first, withThreads({ arithmetic: "direct", threads }).threads);
 }
 
 /** A back end that is named is traced even if it fails its self-test, since a trace is there to find the fault. */

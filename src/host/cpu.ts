@@ -7,6 +7,9 @@ export function cpuInstructionSets(): string[] {
   return loadAddon().instructionSets;
 }
 
+/** These hash many pieces of logits side by side, faster than Node hashes them in turn. */
+const WIDE = ["avx512winograd", "avx512vnni", "avxvnni", "avx2"];
+
 export interface CpuOptions {
   arithmetic: Arithmetic;
   threads: number;
@@ -26,6 +29,11 @@ export async function cpuBackend({ arithmetic, threads, instructionSet }: CpuOpt
     arithmetic,
     detail: `${chosen}, ${threads} ${threads === 1 ? "thread" : "threads"}`,
     open: async (program) =>
-      new AddonMachine(addon, "cpu", program, { ring: arithmetic === "ring", instructionSet: chosen, threads }),
+      new AddonMachine(addon, "cpu", program, {
+        ring: arithmetic === "ring",
+        instructionSet: chosen,
+        threads,
+        digests: WIDE.includes(chosen),
+      }),
   };
 }

@@ -1,11 +1,14 @@
 import { hash, randomBytes } from "node:crypto";
-import { closeSync, openSync, read, rmSync, type Stats } from "node:fs";
+import { closeSync, createReadStream, fstat, openSync, read, rmSync, type Stats } from "node:fs";
 import { type FileHandle, open, readdir, readFile, realpath, rename, rm, stat } from "node:fs/promises";
 import { hostname } from "node:os";
 import { dirname, join } from "node:path";
+import type { Readable } from "node:stream";
+import { setTimeout } from "node:timers/promises";
 import { getSystemErrorMap, promisify } from "node:util";
-import { decodeFile } from "../contract/decode.ts";
+import { checkTextBytes, decodeFile, type TextLimit } from "../contract/decode.ts";
 import { messageOf, TallystickError } from "../contract/errors.ts";
+import { readWhole } from "../evidence/containers.ts";
 import type { ByteSource } from "../model/file.ts";
 
 export type Append = (bytes: Uint8Array) => Promise<void>;
@@ -13,19 +16,34 @@ export type Append = (bytes: Uint8Array) => Promise<void>;
 /** The mode of a file that holds a key or a conversation. */
 export const OWNER_ONLY = 0o600;
 
+/** Stands for standard input in `identityOf`, also where there is no such path. */
+const STANDARD_INPUT = "/dev/stdin";
+
 const readInto = promisify(read);
 
 const HOST = hash("sha256", hostname()).slice(0, 8);
 const ABANDONED_MS = 7 * 24 * 3600 * 1000;
 const EVERYTHING = { recursive: true, force: true };
+const REPLACE_TRIES = 20;
+const REPLACE_PAUSE_MS = 50;
 const temporaries = new Set<string>();
 
 export function readBytes(path: string): Promise<Uint8Array> {
   return reading(path, () => readFile(path));
 }
 
-export async function readText(path: string): Promise<string> {
-  return decodeFile(await readBytes(path), path);
+export async function readText(path: string, limit: TextLimit = "smallFileBytes"): Promise<string> {
+  checkTextBytes(path, (await statOf(path))?.size ?? 0, limit);
+  return readTextStream(createReadStream(path), path, limit);
+}
+
+export async function readTextStream(stream: Readable, what: string, limit: TextLimit): Promise<string> {
+  try {
+    return decodeFile(await readWhole(stream[Symbol.asyncIterator](), what, limit), what);
+  } catch (error) {
+    stream.destroy();
+    return error instanceof TallystickError ? Promise.reject(error) : reading(what, () => Promise.reject(error));
+  }
 }
 
 export function listFolder(folder: string): Promise<string[]> {
@@ -41,6 +59,15 @@ export async function readHead(path: string): Promise<Uint8Array> {
 /** Undefined if nothing can be reached at the path. Follows links. */
 export function statOf(path: string): Promise<Stats | undefined> {
   return stat(path).catch(() => undefined);
+}
+
+/** Equal for two paths to one file. Windows' file ids do not fit a Number. */
+export function identityOf(path: string): Promise<string | undefined> {
+  const status = path === STANDARD_INPUT ? promisify(fstat)(0, { bigint: true }) : stat(path, { bigint: true });
+  return status.then(
+    ({ dev, ino }) => `${dev}:${ino}`,
+    () => undefined,
+  );
 }
 
 /** Holds no descriptor between reads, so there is nothing to close. */
@@ -84,9 +111,21 @@ export async function writeAtomically(
       await write(appender(path, file));
       await writing(path, file.sync());
     });
-    await writing(path, rename(temporary, target));
+    await writing(path, replace(temporary, target));
   });
   await syncFolder(dirname(target));
+}
+
+/** Windows refuses while the target is open, as it is for a moment to a reader or a virus scanner. */
+async function replace(source: string, target: string, tries = REPLACE_TRIES): Promise<void> {
+  try {
+    await rename(source, target);
+  } catch (error) {
+    const { code = "" } = error as NodeJS.ErrnoException;
+    if (process.platform !== "win32" || !["EPERM", "EACCES", "EBUSY"].includes(code) || tries === 1) throw error;
+    await setTimeout(REPLACE_PAUSE_MS);
+    await replace(source, target, tries - 1);
+  }
 }
 
 /** Lends a path in `folder`. Whatever is there at the end is removed, also if the process exits first. */

@@ -1,17 +1,17 @@
 // Finds what the paths given to `verify` and `inspect` stand for.
+
 import { createReadStream } from "node:fs";
 import { join } from "node:path";
 import { utf8ToBytes } from "@noble/hashes/utils.js";
 import { peekFile } from "../contract/decode.ts";
 import { messageOf } from "../contract/errors.ts";
+import { checkLocal } from "../contract/local-limits.ts";
 import { startsAsCheckpoint } from "../evidence/checkpoint.ts";
 import { startsAsBase64 } from "../evidence/containers.ts";
 import type { Chunks } from "../evidence/envelope.ts";
 import { withLineage } from "../evidence/succession.ts";
 import { isModelFile } from "../model/file.ts";
-import { listFolder, readHead, reading, statOf } from "./files.ts";
-
-const FOLDER_DEPTH = 64;
+import { identityOf, listFolder, readHead, reading, statOf } from "./files.ts";
 
 export type Input =
   /** `mayBeStray`: it only lay in a folder, so it may be of any kind. `isPipe`: it can be read only once. */
@@ -70,10 +70,10 @@ async function walk(path: string, depth: number, seen: Set<string>, inputs: Inpu
         read: () => readStream(path),
       });
     }
-    const identity = `${status.dev}:${status.ino}`;
+    const identity = (await identityOf(path)) ?? path;
     if (seen.has(identity)) return skip("it leads to a folder that was already searched");
     seen.add(identity);
-    if (depth > FOLDER_DEPTH) throw new Error(`${path} lies past the limit of ${FOLDER_DEPTH} folders deep`);
+    checkLocal(`the folders above ${path}`, depth, "folderDepth");
     for (const name of await listFolder(path)) await walk(join(path, name), depth + 1, seen, inputs);
     return undefined;
   } catch (error) {

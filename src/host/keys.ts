@@ -1,5 +1,6 @@
 // The home's own signing keys, one for each role.
 import { createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject, randomBytes, sign } from "node:crypto";
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { utf8ToBytes } from "@noble/hashes/utils.js";
 import { messageOf, TallystickError } from "../contract/errors.ts";
@@ -52,6 +53,20 @@ export async function openSigner(home: string, role: Role, notify: (message: str
     return signer;
   };
   return (await readSigner(home, role)) ?? locked(home, async () => (await readSigner(home, role)) ?? create());
+}
+
+/** Gives the home's signer as it is at each call. Its files are parsed and checked again only when they change. */
+export function followSigner(home: string, role: Role, notify: (message: string) => void): () => Promise<Signer> {
+  // Contents are compared, since a file's times can be too coarse to show a rotation.
+  const contentOf = (path: string): Promise<string> => readFile(path, "hex").catch(({ code }) => code);
+  let known: { contents: string; signer: Signer } | undefined;
+  return async () => {
+    const [key, lineage] = await Promise.all([keyPath(home, role), lineagePath(home, role)].map(contentOf));
+    const contents = `${key} ${lineage}`;
+    if (key === "ENOENT" || known?.contents !== contents)
+      known = { contents, signer: await openSigner(home, role, notify) };
+    return known.signer;
+  };
 }
 
 /** The old key vouches for the new one, and is then gone: it is still trusted, so a copy could only serve a thief. */

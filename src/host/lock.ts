@@ -1,24 +1,21 @@
 import { closeSync, openSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
-import { tryLock } from "fs-native-extensions";
 import { TallystickError } from "../contract/errors.ts";
+import { LOCAL_LIMITS } from "../contract/local-limits.ts";
 import { OWNER_ONLY, writingSync } from "./files.ts";
 
-const WAIT_MS = 30_000;
 const LONGEST_PAUSE_MS = 20;
 
 /** The kernel holds the lock, so a paused holder keeps it and a dead one loses it. It excludes this process too. */
-export async function withLock<Result>(
-  path: string,
-  action: () => Result | Promise<Result>,
-  waitMs = WAIT_MS,
-): Promise<Result> {
+export async function withLock<Result>(path: string, action: () => Result | Promise<Result>): Promise<Result> {
+  const { tryLock } = await loadLocks(path);
   const descriptor = writingSync(path, () => openSync(path, "a+", OWNER_ONLY));
   try {
+    const waitMs = LOCAL_LIMITS.lockWaitMs;
     const dueMs = performance.now() + waitMs;
     for (
       let pauseMs = 1;
-      !writingSync(path, () => take(descriptor));
+      !writingSync(path, () => take(tryLock, descriptor));
       pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)
     ) {
       if (performance.now() > dueMs) {
@@ -35,7 +32,16 @@ export async function withLock<Result>(
   }
 }
 
-function take(descriptor: number): boolean {
+/** Loaded late, so that what takes no lock works where the package has no build. */
+function loadLocks(path: string): Promise<typeof import("fs-native-extensions")> {
+  return import("fs-native-extensions").catch((cause) => {
+    const fault = "fs-native-extensions does not load; it has no build for musl, as on Alpine, or for BSD";
+    const remedy = "signing needs Linux with glibc, macOS or Windows, but verifying works here";
+    throw new TallystickError("storage", `cannot lock ${path}: ${fault}; ${remedy}`, { cause });
+  });
+}
+
+function take(tryLock: (descriptor: number) => boolean, descriptor: number): boolean {
   try {
     return tryLock(descriptor);
   } catch (error) {

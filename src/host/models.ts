@@ -6,22 +6,20 @@ import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
 import { messageOf, TallystickError } from "../contract/errors.ts";
 import { type Conversion, convert, prepareConversion } from "../model/convert.ts";
 import { IMPORTERS } from "../model/families/index.ts";
-import { ModelFile, readLabel } from "../model/file.ts";
+import { ModelFile, readLabel, runsOfBytes } from "../model/file.ts";
+import { type HubSource, hubSourceOf, isCommit, parseHubName } from "../model/hub.ts";
 import type { Origin } from "../model/manifest.ts";
-import { RECIPES, recipeNamed } from "../model/recipes/index.ts";
-import { type Append, fileSource, removeAbandoned, statOf, writeAtomically, writing } from "./files.ts";
+import { recipeNamed } from "../model/recipes/index.ts";
+import { type Append, fileSource, removeAbandoned, statOf, writeAtomically, writePieces, writing } from "./files.ts";
 import { checkpointFiles, folderCheckpoint, folderState } from "./folder.ts";
-import { unavailable } from "./hub/client.ts";
 import { Downloads } from "./hub/downloads.ts";
 import { Hub, type HubOptions } from "./hub/hub.ts";
-import { isCommit, isRepository, parseHubName } from "./hub/names.ts";
 import { checkTarget } from "./target.ts";
 import { openText } from "./text.ts";
 
 export const DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct@a10cc1512eabd3dde888204e902eca88bddb4951";
 
 const EXTENSION = ".tlm";
-const COPY_BYTES = 2 ** 22;
 
 /** The id and origin are as the file's label claims. */
 export interface StoredModel {
@@ -34,12 +32,6 @@ export interface StoredModel {
 
 export interface StoreOptions extends HubOptions {
   home: string;
-}
-
-interface HubSource {
-  repository: string;
-  commit: string;
-  recipe: string;
 }
 
 /** What a caller wants of a model. With `renew`, a branch is looked up again and a stored file is hashed before use. */
@@ -115,19 +107,10 @@ export class ModelStore {
     return model?.confirmed ? model : undefined;
   }
 
-  /** Downloads and converts what a receipt names, so nothing in `origin` is trusted. */
+  /** Downloads and converts what a receipt names. */
   async rebuild(origin: Origin): Promise<StoredModel> {
-    const { repository, commit, recipe, importer } = origin;
-    const importers = IMPORTERS.map(({ name }) => name);
-    if (!RECIPES.has(recipe) || !importers.includes(importer)) {
-      const known = `this release has the recipes ${[...RECIPES.keys()].join(", ")} and the importers ${importers.join(", ")}`;
-      throw new TallystickError("newer-format", `the model needs recipe ${recipe} and importer ${importer}; ${known}`);
-    }
-    if (repository === null || commit === null || !isRepository(repository) || !isCommit(commit)) {
-      const reason = repository === null ? "it was converted from a folder" : "its origin is no commit on the hub";
-      throw unavailable("the model", `${reason}; supply its checkpoint or converted file with --model`);
-    }
-    return this.#download({ repository, commit, recipe }, { importer });
+    const source = hubSourceOf(origin, "supply its checkpoint or converted file with --model");
+    return this.#download(source, { importer: origin.importer });
   }
 
   async #obtain(model: string, order: Order): Promise<StoredModel> {
@@ -183,7 +166,7 @@ export class ModelStore {
     }
     model ??= await this.#download({ repository, commit, recipe }, { out });
     if (out === undefined && commit !== revision && commit !== known) {
-      await writeAtomically(branchPath, (append) => append(utf8ToBytes(commit)));
+      await writePieces(branchPath, [utf8ToBytes(commit)]);
     }
     return model;
   }
@@ -228,9 +211,7 @@ export class ModelStore {
   /** A copy in the store is named by its id, so it never counts as confirmed. */
   #copy({ path, id }: StoredModel, out?: string): Promise<StoredModel> {
     return this.#write(this.#path("copy", [bytesToHex(id)]), out, async (append) => {
-      const { size, read } = await fileSource(path);
-      for (let done = 0; done < size; done += COPY_BYTES)
-        await append(await read(done, Math.min(COPY_BYTES, size - done)));
+      for await (const run of runsOfBytes(await fileSource(path))) await append(run);
     });
   }
 
@@ -269,7 +250,7 @@ async function checkOut(out: string, inputs: string[]): Promise<void> {
   throw new TallystickError("bad-input", `cannot write ${out}: it is not a plain file`);
 }
 
-async function checkWhole(path: string): Promise<void> {
+export async function checkWhole(path: string): Promise<void> {
   const file = await ModelFile.open(await fileSource(path), path);
   const { id } = await file.read(() => {});
   if (equalBytes(id, file.label.id)) return;

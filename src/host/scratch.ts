@@ -73,12 +73,13 @@ export class Tape implements Spool {
 const KEY_BYTES = 32;
 /** A record: the key, where the one before it in its list begins plus one (6), its value's length (4), and the value. */
 const HEAD_BYTES = KEY_BYTES + 10;
-const LISTS = 2 ** 21;
+const SHEET_LISTS = 2 ** 13;
 
 /** A hash table whose lists lie on a tape. It holds 16 MiB at most, however many keys it has. */
 export class TapeTable implements Table {
   readonly #tape: Tape;
-  readonly #latest = new Float64Array(LISTS);
+  /** Where each list's last record begins, plus one. It comes in sheets, so that a small audit stays small. */
+  readonly #sheets: Float64Array[] = [];
 
   /** It takes over the whole records that the tape already has. */
   constructor(tape = new Tape()) {
@@ -87,15 +88,15 @@ export class TapeTable implements Table {
     while (offset + HEAD_BYTES <= tape.size) {
       const head = tape.read(offset, HEAD_BYTES);
       const end = offset + HEAD_BYTES + head.readUInt32LE(KEY_BYTES + 6);
-      if (end > tape.size || head.readUIntLE(KEY_BYTES, 6) !== this.#latest[listOf(head)]) break;
-      this.#latest[listOf(head)] = offset + 1;
+      if (end > tape.size || head.readUIntLE(KEY_BYTES, 6) !== this.#latest(head)) break;
+      this.#link(head, offset);
       offset = end;
     }
     tape.rewind(offset);
   }
 
   get(key: Uint8Array): Uint8Array | undefined {
-    for (let offset = this.#latest[listOf(key)] - 1; offset >= 0; ) {
+    for (let offset = this.#latest(key) - 1; offset >= 0; ) {
       const head = this.#tape.read(offset, HEAD_BYTES);
       if (head.length < HEAD_BYTES) break;
       if (head.subarray(0, KEY_BYTES).equals(key))
@@ -108,9 +109,9 @@ export class TapeTable implements Table {
   set(key: Uint8Array, value: Uint8Array): void {
     const head = Buffer.allocUnsafe(HEAD_BYTES);
     head.set(key);
-    head.writeUIntLE(this.#latest[listOf(key)], KEY_BYTES, 6);
+    head.writeUIntLE(this.#latest(key), KEY_BYTES, 6);
     head.writeUInt32LE(value.length, KEY_BYTES + 6);
-    this.#latest[listOf(key)] = this.#tape.size + 1;
+    this.#link(key, this.#tape.size);
     this.#tape.append(head);
     this.#tape.append(value);
   }
@@ -118,8 +119,17 @@ export class TapeTable implements Table {
   close(): void {
     this.#tape.close();
   }
+
+  #latest(key: Uint8Array): number {
+    return this.#sheets[key[0]]?.[listOf(key)] ?? 0;
+  }
+
+  #link(key: Uint8Array, offset: number): void {
+    this.#sheets[key[0]] ??= new Float64Array(SHEET_LISTS);
+    this.#sheets[key[0]][listOf(key)] = offset + 1;
+  }
 }
 
 function listOf(key: Uint8Array): number {
-  return (key[0] | (key[1] << 8) | (key[2] << 16)) % LISTS;
+  return (key[1] | (key[2] << 8)) % SHEET_LISTS;
 }

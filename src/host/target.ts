@@ -2,7 +2,7 @@ import { constants } from "node:fs";
 import { access } from "node:fs/promises";
 import { dirname, join, resolve, sep } from "node:path";
 import { TallystickError } from "../contract/errors.ts";
-import { followLinks, reasonOf, statOf } from "./files.ts";
+import { followLinks, identityOf, reasonOf, statOf } from "./files.ts";
 import { defaultHome } from "./home.ts";
 
 /** The folders of the home whose files cannot be made again. */
@@ -18,12 +18,10 @@ export async function checkTarget(path: string, inputs: string[]): Promise<void>
 
   if (path === "") throw new TallystickError("bad-input", "the path to write is empty");
   const target = await statOf(path);
-  if (target?.isDirectory() || path.endsWith("/")) refuse("it is a folder");
+  if (target?.isDirectory() || path.endsWith("/") || path.endsWith(sep)) refuse("it is a folder");
   if (target) {
-    for (const input of inputs) {
-      const status = await statOf(input);
-      if (status?.dev === target.dev && status.ino === target.ino) refuse(`it is the input ${input}`);
-    }
+    const identity = await identityOf(path);
+    for (const input of inputs) if ((await identityOf(input)) === identity) refuse(`it is the input ${input}`);
     await checkWritable(path);
     if (!target.isFile()) return;
   }

@@ -1,9 +1,10 @@
 // Sets up an audit of files, folders or bytes, on this machine or through a queue.
+
 import { resolve } from "node:path";
 import { equalBytes } from "@noble/curves/utils.js";
-import { bytesToHex, hexToBytes } from "@noble/hashes/utils.js";
+import { bytesToHex } from "@noble/hashes/utils.js";
 import { type AuditOptions, audit } from "../audit/verify/audit.ts";
-import type { Finding, Replayed } from "../audit/verify/findings.ts";
+import { answers, type Finding, type Replayed } from "../audit/verify/findings.ts";
 import { eligibility, Sample } from "../audit/verify/sample.ts";
 import type { Replayer } from "../audit/verify/verifier.ts";
 import { sha256 } from "../contract/digest.ts";
@@ -13,10 +14,12 @@ import type { Backend } from "../engine/backend.ts";
 import { parsePolicy } from "../evidence/policy.ts";
 import { decodeStatement } from "../evidence/statement.ts";
 import type { Trust } from "../evidence/trust.ts";
-import { checkChoice, startJudge } from "../host/backends.ts";
+import { checkChoice } from "../host/backends.ts";
 import { Journal } from "../host/journal.ts";
 import type { QueueReplayer } from "../host/queue/client.ts";
 import { TapeTable } from "../host/scratch.ts";
+import { wasm } from "../host/wasm.ts";
+import { parseModelId } from "../model/id.ts";
 import { type AuditingOptions, localReplayer, openShelf, openTrust } from "./auditing.ts";
 import type { Setup } from "./setup.ts";
 import type { Sources } from "./sources.ts";
@@ -60,7 +63,7 @@ export async function openAudit(
   if (options.queue !== undefined && !options.trust)
     await (await import("../host/keys.ts")).openSigner(setup.home, "verdicts", setup.notify);
   const trust = await openTrust(setup, options);
-  const { shelf, id } = await openShelf(setup, options, sources.pathsOf("model"));
+  const { shelf, id, confirmId } = await openShelf(setup, options, sources.pathsOf("model"));
   const demands = await readDemands(sources, id, options);
   const isLogged = await ownLedgers(setup, trust);
   const { total, population } = await count(sources, options);
@@ -73,16 +76,17 @@ export async function openAudit(
   let judging: Promise<Backend> | undefined;
   const found = audit(sources.read(), {
     ...demands,
+    confirmModelId: confirmId,
     trust,
     replayer,
-    judge: () => (judging ??= startJudge()),
+    judge: () => (judging ??= wasm.startJudge()),
     histories,
     places,
     isDrawn: sample && ((receipt) => isEligible(receipt) && sample.drawsNext()),
     isLogged,
   });
 
-  const isAnswer = answers(demands, options);
+  const isAnswer = answers({ ...options, ...demands });
   async function* findings(): AsyncGenerator<Finding> {
     let [receipts, isAnswered, isUndone] = [0, false, false];
     try {
@@ -105,24 +109,6 @@ export async function openAudit(
 }
 
 type Demands = Pick<AuditOptions, "held" | "request" | "response" | "modelId" | "complete">;
-
-/** Whether a finding says anything to what was asked. A question about receipts needs a receipt. */
-function answers(
-  { request, response, modelId }: Demands,
-  { sample, complete, since }: VerifyOptions,
-): (finding: Finding) => boolean {
-  const isAsked = (...demands: unknown[]): boolean =>
-    demands.some((demand) => demand !== undefined && demand !== false);
-  // An export with nothing new is a fair answer to `since`.
-  const needsReceipt = isAsked(request, response) || (!since && isAsked(modelId, sample, complete));
-  return (finding) => {
-    if (finding.refusal) return finding.refusal.code !== "not-sampled";
-    return (
-      finding.kind === "receipt" ||
-      (!needsReceipt && (finding.kind !== "ledger" || Boolean(finding.proved?.checkpoint.size)))
-    );
-  };
-}
 
 async function readDemands(
   sources: Sources,
@@ -158,9 +144,8 @@ async function count(sources: Sources, { sample }: VerifyOptions): Promise<{ tot
 
 function demandedId(ofModel?: Uint8Array, text?: string): Uint8Array | undefined {
   if (text === undefined) return ofModel;
-  if (!/^[0-9a-f]{64}$/i.test(text))
-    throw new TallystickError("bad-input", `--model-id must be 64 hex digits, not "${text}"`);
-  if (!ofModel || equalBytes(ofModel, hexToBytes(text))) return hexToBytes(text);
+  const id = parseModelId(text, "--model-id");
+  if (!ofModel || equalBytes(ofModel, id)) return id;
   throw new TallystickError("bad-input", "--model and --model-id name different models");
 }
 

@@ -1,11 +1,14 @@
 // What the calls that check evidence have in common.
+
 import { LocalReplayer } from "../audit/verify/local.ts";
 import type { Shelf } from "../audit/verify/models.ts";
 import { Trust } from "../evidence/trust.ts";
 import { MODULES, startBackend, startReference } from "../host/backends.ts";
+import { checkWhole } from "../host/models.ts";
 import { openModelFile, storeShelf } from "../host/shelf.ts";
 import { choosePolicy } from "../host/trust.ts";
 import type { ModelFile } from "../model/file.ts";
+import { MOST_DOWNLOAD_GIB } from "../model/hub.ts";
 import { type Options, openStore, type Setup } from "./setup.ts";
 
 export interface AuditingOptions extends Options {
@@ -24,9 +27,9 @@ export async function openTrust({ home }: Setup, { trust }: AuditingOptions): Pr
 /** It has the model that the options name, whose id it also gives; then those at `paths`; and then the store's. */
 export async function openShelf(
   setup: Setup,
-  { model, maxDownload = 20 }: AuditingOptions,
+  { model, maxDownload = MOST_DOWNLOAD_GIB }: AuditingOptions,
   paths: string[] = [],
-): Promise<{ shelf: Shelf; id?: Uint8Array }> {
+): Promise<{ shelf: Shelf; id?: Uint8Array; confirmId?(): Promise<void> }> {
   const store = openStore(setup, maxDownload * 2 ** 30);
   const files: ModelFile[] = [];
   // A model that cannot be opened says nothing about a receipt, which may well be of another.
@@ -38,7 +41,9 @@ export async function openShelf(
   }
   const named = model === undefined ? undefined : await store.resolve(model, setup.recipe);
   if (named) files.push(await openModelFile(named.path));
-  return { shelf: storeShelf(store, files), id: named?.id };
+  let confirming: Promise<void> | undefined;
+  const confirmId = named && ((): Promise<void> => (confirming ??= checkWhole(named.path)));
+  return { shelf: storeShelf(store, files), id: named?.id, confirmId };
 }
 
 export function localReplayer(shelf: Shelf, setup: Setup): LocalReplayer {

@@ -1,4 +1,5 @@
 // Compares two machines at every operation.
+
 import { ed25519 } from "@noble/curves/ed25519.js";
 import { bytesToHex } from "@noble/hashes/utils.js";
 import { checkSameTask, decide, findDifference } from "../audit/trace/cross-check.ts";
@@ -9,10 +10,11 @@ import { encodeProof } from "../evidence/proof.ts";
 import type { Undecided } from "../evidence/refusal.ts";
 import { checkLeaves, openTrace, type Trace } from "../evidence/trace.ts";
 import type { Trust } from "../evidence/trust.ts";
-import { checkChoice, startJudge, startTraced } from "../host/backends.ts";
+import { checkChoice, startTraced } from "../host/backends.ts";
 import { fileSource, statOf } from "../host/files.ts";
 import { openSigner } from "../host/keys.ts";
 import { Tape } from "../host/scratch.ts";
+import { wasm } from "../host/wasm.ts";
 import type { ByteSource, ModelFile } from "../model/file.ts";
 import { openTrust } from "./auditing.ts";
 import { fetchTrace, isServer } from "./remote.ts";
@@ -88,7 +90,7 @@ async function compare(
 
   const traces: Trace[] = [];
   for (const [at, side] of sides.entries()) {
-    if (side.setup) side.trace = await traceOn(side.setup, await model(), assignment, signer, tapes[at]);
+    if (side.setup) side.trace = await traceOn(side.setup, await model(), assignment.work, signer, tapes[at]);
     if (!side.trace) await fetchTrace(side.name, assignment, tapes[at], setup, options.apiKey);
     traces.push(side.trace ?? (await readTrace(side.name, tapes[at].source(), trust)));
     checkSameTask(assignment, { model: traces[at].claim.model, work: traces[at].work });
@@ -113,7 +115,7 @@ async function compare(
   const court = {
     file,
     witness: await startTraced(setup.backend, setup, setup.notify, file.program),
-    reference: await startJudge(),
+    reference: await wasm.startJudge(),
   };
   const { prove, ...ruling } = await decide(traces[0], traces[1], difference, court);
   const { lineage } = sides[ruling.wrongSide === "B" ? 1 : 0].setup ? signer : trust;

@@ -1,6 +1,7 @@
 // What `import { ... } from "tallystick"` gives. docs/library.md is its manual.
 export type { Logprob } from "../audit/response.ts";
 export { type ErrorCode, TallystickError } from "../contract/errors.ts";
+export { type LocalLimit, setLimits } from "../contract/local-limits.ts";
 export { Undecided } from "../evidence/refusal.ts";
 export type { Evidence, VerifyOptions } from "./audit.ts";
 export { type Comparison, type CrossCheckOptions, crossCheck } from "./cross-check.ts";

@@ -1,8 +1,9 @@
 // A model that answers requests, and signs and stores a receipt for each turn.
+
 import { equalBytes } from "@noble/curves/utils.js";
 import { bytesToHex } from "@noble/hashes/utils.js";
 import { type Listeners, textOf } from "../audit/answer.ts";
-import { type Model as Loaded, loadModel } from "../audit/model.ts";
+import { type Model as Loaded, loadDrafter, loadModel } from "../audit/model.ts";
 import {
   type Prepared,
   prepareTurn,
@@ -14,13 +15,14 @@ import {
 import { chainFault, historyOf } from "../audit/verify/chain.ts";
 import { TallystickError } from "../contract/errors.ts";
 import { stringifyJson, toJson } from "../contract/json.ts";
+import type { Drafter } from "../engine/speculation/draft.ts";
 import { isOwnedBy } from "../evidence/handle.ts";
 import { formatKey, type Signer } from "../evidence/keys.ts";
 import { parseRequest } from "../evidence/request.ts";
 import { decodeStatement } from "../evidence/statement.ts";
 import { openTranscript } from "../evidence/transcript.ts";
 import { checkChoice, MODULES, startBackend } from "../host/backends.ts";
-import { openSigner, readSignerFile } from "../host/keys.ts";
+import { followSigner, readSignerFile } from "../host/keys.ts";
 import { Ledgers } from "../host/ledger/ledgers.ts";
 import { DEFAULT_MODEL } from "../host/models.ts";
 import { openModelFile } from "../host/shelf.ts";
@@ -34,12 +36,19 @@ export interface ModelOptions extends Options {
   signingKeyFile?: string;
   /** The memory for the beginnings of earlier turns. The default is half the model's size, within 128 and 1024. */
   prefixCacheMiB?: number;
+  /** False decodes one token at a step. Like `draft`, it changes no byte. */
+  speculation?: boolean;
+  /** A smaller model with the same tokenizer, to guess tokens with. */
+  draft?: string;
 }
 
 export interface RunOptions extends Listeners {
   /** Ends the turn within one step. It still resolves, with a receipt, as `cancelled`. */
   signal?: AbortSignal;
 }
+
+/** Ends the message of a failure that comes after some text was shown. */
+export const UNSIGNED_TEXT = "; the text shown is unchecked and unsigned";
 
 /** Ids and digests are in hex. */
 export interface Turn extends Omit<SignedTurn, "logitsDigest" | "receiptId"> {
@@ -65,6 +74,10 @@ export function openModel(name?: string, options: ModelOptions = {}): Promise<Mo
   return SigningModel.open(name, options);
 }
 
+async function openNamed(name: string, setup: Setup): Promise<ModelFile> {
+  return openModelFile((await openStore(setup).resolve(name, setup.recipe)).path);
+}
+
 /** A model that only computes. */
 export async function loadNamed(
   name: string | undefined,
@@ -72,10 +85,12 @@ export async function loadNamed(
   prefixBytes?: number,
 ): Promise<[Loaded, ModelFile]> {
   await checkChoice(setup.backend, setup);
-  const file = await openModelFile((await openStore(setup).resolve(name ?? DEFAULT_MODEL, setup.recipe)).path);
+  const file = await openNamed(name ?? DEFAULT_MODEL, setup);
   const backend = await startBackend(setup.backend, setup, setup.notify, file.program);
   return [await loadModel(file, backend, MODULES, prefixBytes), file];
 }
+
+type Guessing = Pick<TurnOptions, "speculation" | "drafter">;
 
 /** What the commands and the server see of a model: a turn in two halves, with the operator's terms. */
 export class SigningModel implements Model {
@@ -85,37 +100,52 @@ export class SigningModel implements Model {
   readonly loaded: Loaded;
   readonly file: ModelFile;
   readonly ledgers: Ledgers;
-  /** The home's key is read for each turn, so a rotation takes effect at once. */
+  /** It is asked for each turn, so a rotation takes effect at once. */
   readonly signer: () => Promise<Signer>;
+  readonly #guessing: Guessing;
   readonly #running = new Set<Promise<unknown>>();
   #isClosed = false;
 
   static open(name: string | undefined, options: ModelOptions): Promise<SigningModel> {
     return abortable(options, async () => {
       const setup = setUp(options);
-      const { signingKeyFile, prefixCacheMiB } = options;
+      const { signingKeyFile, prefixCacheMiB, speculation, draft } = options;
+      if (draft !== undefined && speculation === false)
+        throw new TallystickError(
+          "bad-input",
+          "a draft model is for speculation, so it cannot go with turning that off",
+        );
       const given = signingKeyFile === undefined ? undefined : await readSignerFile(signingKeyFile);
-      const signer = async (): Promise<Signer> => given ?? openSigner(setup.home, "receipts", setup.notify);
+      const signer = given ? async () => given : followSigner(setup.home, "receipts", setup.notify);
       const key = formatKey((await signer()).publicKey);
       const ledgers = new Ledgers(setup.home);
       // A ledger that cannot take a receipt is better found before any text is shown.
       await ledgers.write(() => {});
+      const draftFile = draft === undefined ? undefined : await openNamed(draft, setup);
       const [loaded, file] = await loadNamed(
         name,
         setup,
         prefixCacheMiB === undefined ? undefined : prefixCacheMiB * 2 ** 20,
       );
-      if (setup.signal?.aborted) loaded.close();
-      setup.signal?.throwIfAborted();
+      let drafter: Drafter | undefined;
+      try {
+        drafter = draftFile && (await loadDrafter(draftFile, loaded.backend, MODULES, loaded));
+        setup.signal?.throwIfAborted();
+      } catch (error) {
+        drafter?.close();
+        loaded.close();
+        throw error;
+      }
       if (loaded.isStreamed)
         setup.notify(
           `This model is too large for the ${loaded.backend.name} back end to hold, so each token reads it again.`,
         );
-      return new SigningModel({ loaded, file, ledgers, signer, key });
+      return new SigningModel({ loaded, file, ledgers, signer, key }, { speculation, drafter });
     });
   }
 
-  private constructor(parts: Pick<SigningModel, "loaded" | "file" | "ledgers" | "signer" | "key">) {
+  private constructor(parts: Pick<SigningModel, "loaded" | "file" | "ledgers" | "signer" | "key">, guessing: Guessing) {
+    this.#guessing = guessing;
     this.id = bytesToHex(parts.loaded.id);
     this.backend = parts.loaded.backend.name;
     this.key = parts.key;
@@ -144,7 +174,7 @@ export class SigningModel implements Model {
   async runChoice(prepared: Prepared, options: TurnOptions): Promise<Turn> {
     this.#checkOpen();
     const running = this.signer().then((signer) =>
-      runPrepared(this.loaded, { signer, ledger: this.ledgers }, prepared, options),
+      runPrepared(this.loaded, { signer, ledger: this.ledgers }, prepared, { ...options, ...this.#guessing }),
     );
     this.#running.add(running);
     const turn = await running.finally(() => this.#running.delete(running));
@@ -161,6 +191,7 @@ export class SigningModel implements Model {
     this.#isClosed = true;
     await Promise.allSettled(this.#running);
     this.loaded.close();
+    this.#guessing.drafter?.close();
   }
 
   #checkOpen(): void {

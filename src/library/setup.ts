@@ -1,8 +1,10 @@
 // The options that every call takes.
+
 import { resolve } from "node:path";
 import * as v from "valibot";
 import { TallystickError } from "../contract/errors.ts";
 import { conform, integer } from "../contract/schema.ts";
+import { ARITHMETICS, type Arithmetic, BACKEND_CHOICES, type BackendChoice, MOST_THREADS } from "../engine/backend.ts";
 import { defaultHome } from "../host/home.ts";
 import { ModelStore } from "../host/models.ts";
 
@@ -11,8 +13,8 @@ export interface Options {
   home?: string;
   offline?: boolean;
   /** These three never change a result. */
-  backend?: "auto" | "cuda" | "cpu" | "wasm";
-  arithmetic?: "direct" | "ring";
+  backend?: BackendChoice;
+  arithmetic?: Arithmetic;
   threads?: number;
   /** How a checkpoint is converted: "q8", the default, or "q4". */
   recipe?: string;
@@ -24,9 +26,9 @@ export interface Options {
 }
 
 const computeSchema = v.object({
-  backend: v.optional(v.picklist(["auto", "cuda", "cpu", "wasm"]), "auto"),
-  arithmetic: v.optional(v.picklist(["direct", "ring"]), "direct"),
-  threads: v.optional(integer(1, 256)),
+  backend: v.optional(v.picklist(BACKEND_CHOICES), "auto"),
+  arithmetic: v.optional(v.picklist(ARITHMETICS), "direct"),
+  threads: v.optional(integer(1, MOST_THREADS)),
   recipe: v.optional(v.string(), "q8"),
 });
 

@@ -10,7 +10,7 @@ import { checkSignature, KIND } from "../evidence/envelope.ts";
 import type { Signer } from "../evidence/keys.ts";
 import { isRefusal, Refuted } from "../evidence/refusal.ts";
 import { decodeStatement } from "../evidence/statement.ts";
-import { encodeTrace, type Trace } from "../evidence/trace.ts";
+import { encodeTrace, type Trace, type Work } from "../evidence/trace.ts";
 import { openTranscript } from "../evidence/transcript.ts";
 import type { Trust } from "../evidence/trust.ts";
 import { startTraced } from "../host/backends.ts";
@@ -82,7 +82,7 @@ export async function modelOf(
 export async function traceOn(
   setup: Setup,
   file: ModelFile,
-  { work }: Task,
+  work: Work,
   signer: Signer,
   spool = new Tape(),
 ): Promise<Trace> {

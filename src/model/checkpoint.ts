@@ -1,5 +1,5 @@
 import { decodeFile } from "../contract/decode.ts";
-import { checkLimit, messageOf, TallystickError } from "../contract/errors.ts";
+import { checkLimit, TallystickError } from "../contract/errors.ts";
 import { type Json, JsonNumber, parseJson } from "../contract/json.ts";
 import { LIMITS } from "../contract/limits.ts";
 import type { ByteSource } from "./file.ts";
@@ -66,6 +66,7 @@ export function blameModel<Result>(parse: () => Result): Result {
   try {
     return parse();
   } catch (cause) {
-    throw new TallystickError("bad-model", messageOf(cause), { cause });
+    if (!(cause instanceof TallystickError) || cause.code === "local-limit") throw cause;
+    throw new TallystickError("bad-model", cause.message, { cause });
   }
 }

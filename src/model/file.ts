@@ -3,7 +3,7 @@ import { concatBytes } from "@noble/hashes/utils.js";
 import { bytesOf, sha256 } from "../contract/digest.ts";
 import { checkLimit, TallystickError } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
-import { leafHash, type Range } from "../contract/merkle.ts";
+import type { Range } from "../contract/merkle.ts";
 import { pack } from "../contract/pack.ts";
 import type { Program } from "../contract/program.ts";
 import { checkTensorBytes, type Matrix, rowBytes, type Tensor, tensorBytes, totalBytes } from "../contract/tensor.ts";
@@ -18,8 +18,8 @@ const HEADER_BYTES = MAGIC.length + 4;
 const TRAILER_BYTES = 4 + 4 + 32;
 const MAX_LABEL_BYTES = 16 * 1024;
 
-/** Back ends tile a matrix by this many rows. */
-const RUN_ROWS = 64;
+/** Back ends tile a matrix by this many rows, so a run starts at a multiple of it. */
+export const RUN_ROWS = 64;
 const RUN_BYTES = 2 ** 20;
 const RUNS_AHEAD = 3;
 
@@ -31,6 +31,11 @@ export interface ByteSource {
 
 export function memorySource(bytes: Uint8Array): ByteSource {
   return { size: bytes.length, read: async (offset, length) => bytes.subarray(offset, offset + length) };
+}
+
+/** All of a source, for copying it. */
+export async function* runsOfBytes({ size, read }: ByteSource): AsyncGenerator<Uint8Array> {
+  for (let done = 0; done < size; done += RUN_BYTES) yield read(done, Math.min(RUN_BYTES, size - done));
 }
 
 export interface ModelText extends ManifestText {
@@ -65,7 +70,7 @@ export class ModelFile {
   readonly program: Program;
   readonly vocabulary: number;
   readonly label: Label;
-  readonly #source: ByteSource;
+  readonly source: ByteSource;
   readonly #encodedManifest: Uint8Array;
   readonly #text: ManifestText;
 
@@ -83,7 +88,7 @@ export class ModelFile {
     this.program = program;
     this.vocabulary = vocabulary;
     this.label = decodeLabel(frame.label, `the label of ${what}`);
-    this.#source = source;
+    this.source = source;
     this.#encodedManifest = frame.manifest;
     this.#text = text;
   }
@@ -96,24 +101,23 @@ export class ModelFile {
     const buffers = Array.from({ length: RUNS_AHEAD + 1 }, () => new Uint8Array(RUN_BYTES));
     const readRun = ({ offset, length }: Run, index: number): Promise<Uint8Array> => {
       const spare = length <= RUN_BYTES ? buffers[index % buffers.length].subarray(0, length) : undefined;
-      return this.#source.read(offset, length, spare);
+      return this.source.read(offset, length, spare);
     };
     let tokenizer = new Uint8Array();
     for await (const [run, bytes] of mapAhead(runsOf(tensors), RUNS_AHEAD, readRun)) {
       const tensor = tensors[run.tensor];
       checkTensorBytes(tensor, bytes);
-      hasher.update(bytes);
+      await hasher.update(bytes);
       if (run.isLast) hasher.endTensor();
       if (tensor.type !== "bytes") visit(run.tensor, run.firstRow, bytes);
       else if (tensor.name === this.manifest.tokenizer) tokenizer = new Uint8Array(bytes);
     }
-    const leaves = [leafHash(this.#encodedManifest), ...hasher.leaves];
+    const { id, leaves } = await hasher.finish(this.#encodedManifest);
     const pieces = this.#pieceReader(leaves);
     const records: RecordReader = async (tensor, firstRow, rows) => {
       const [start, end] = [firstRow, firstRow + rows].map((row) => row * rowBytes(tensors[tensor] as Matrix));
       return cutFromPieces(await pieces(tensor, [start, end]), [start, end]);
     };
-    const id = hasher.id(this.#encodedManifest);
     return { id, text: { tokenizer, ...this.#text }, encodedManifest: this.#encodedManifest, leaves, pieces, records };
   }
 
@@ -124,7 +128,7 @@ export class ModelFile {
     for (const [index, tensor] of tensors.entries()) offsets.push(offsets[index] + tensorBytes(tensor));
     return async (tensor, range) => {
       const [from, to] = wholePieces(tensors[tensor], range);
-      const bytes = await this.#source.read(offsets[tensor] + from, to - from);
+      const bytes = await this.source.read(offsets[tensor] + from, to - from);
       const first = firsts[tensor] + from / PIECE_BYTES;
       if (pieceLeaves(bytes).every((leaf, at) => equalBytes(leaf, leaves[first + at]))) return bytes;
       throw damaged("the model file", `${tensors[tensor].name} has changed since it was loaded`);
@@ -153,8 +157,7 @@ export class ModelWriter {
   }
 
   async write(bytes: Uint8Array): Promise<void> {
-    this.#hasher.update(bytes);
-    await this.#append(bytes);
+    await Promise.all([this.#hasher.update(bytes), this.#append(bytes)]);
   }
 
   /** Describes the bytes written since the last tensor. */
@@ -167,7 +170,7 @@ export class ModelWriter {
     const manifest = pack({ ...fields, tensors: this.#tensors });
     // What no loader would take is never written.
     decodeManifest(manifest, "the converted model");
-    const label = { id: this.#hasher.id(manifest), origin };
+    const label = { id: (await this.#hasher.finish(manifest)).id, origin };
     const encodedLabel = pack(label);
     const lengths = bytesOf(Uint32Array.of(manifest.length, encodedLabel.length));
     await this.#append(concatBytes(manifest, encodedLabel, lengths, sha256(encodedLabel)));

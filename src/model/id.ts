@@ -1,4 +1,6 @@
-import { digest } from "../contract/digest.ts";
+import { hexToBytes } from "@noble/hashes/utils.js";
+import { digest, sha256Aside } from "../contract/digest.ts";
+import { TallystickError } from "../contract/errors.ts";
 import { leafHash, merkleRoot, type Range } from "../contract/merkle.ts";
 import { type Tensor, tensorBytes } from "../contract/tensor.ts";
 
@@ -6,6 +8,11 @@ export const PIECE_BYTES = 64 * 1024;
 
 export function modelIdOf(root: Uint8Array): Uint8Array {
   return digest("model", root);
+}
+
+export function parseModelId(text: string, what: string): Uint8Array {
+  if (/^[0-9a-f]{64}$/i.test(text)) return hexToBytes(text);
+  throw new TallystickError("bad-input", `${what} must be 64 hex digits, not "${text}"`);
 }
 
 /** For each tensor, the index of its first leaf; and then the number of leaves. Leaf 0 is the manifest. */
@@ -34,40 +41,37 @@ export function pieceLeaves(bytes: Uint8Array): Uint8Array[] {
   );
 }
 
-/** Takes the tensors' bytes in order, in runs of any size, and gives the model id. */
-export class ModelHasher {
-  /** The hash of each piece so far. */
-  readonly leaves: Uint8Array[] = [];
-  /** The start of a piece whose end has not come yet. It is a copy, since the caller may reuse its buffer. */
-  readonly #partial = new Uint8Array(PIECE_BYTES);
-  #partialBytes = 0;
+/** Pieces that wait to be hashed are copies, so only so many may. */
+const MOST_WAITING = 64;
 
-  update(bytes: Uint8Array): void {
+/** Takes the tensors' bytes in order, in runs of any size, and gives the model id. Other threads do the hashing. */
+export class ModelHasher {
+  readonly #leaves: Promise<Uint8Array>[] = [];
+  /** A leaf's zero byte, and then the piece so far. */
+  readonly #leaf = new Uint8Array(1 + PIECE_BYTES);
+  #length = 1;
+
+  /** It is done with `bytes` at once. To wait for it is to keep memory bounded. */
+  async update(bytes: Uint8Array): Promise<void> {
     for (let start = 0; start < bytes.length; ) {
-      const part = bytes.subarray(start, start + PIECE_BYTES - this.#partialBytes);
-      if (part.length === PIECE_BYTES) this.leaves.push(leafHash(part));
-      else this.#keep(part);
+      const part = bytes.subarray(start, start + this.#leaf.length - this.#length);
+      this.#leaf.set(part, this.#length);
+      this.#length += part.length;
       start += part.length;
+      if (this.#length === this.#leaf.length) this.endTensor();
     }
+    await this.#leaves.at(-MOST_WAITING);
   }
 
   /** No piece spans two tensors. */
   endTensor(): void {
-    if (this.#partialBytes > 0) this.#closePiece();
+    if (this.#length > 1) this.#leaves.push(sha256Aside(this.#leaf.subarray(0, this.#length)));
+    this.#length = 1;
   }
 
-  id(manifest: Uint8Array): Uint8Array {
-    return modelIdOf(merkleRoot([leafHash(manifest), ...this.leaves]));
-  }
-
-  #keep(part: Uint8Array): void {
-    this.#partial.set(part, this.#partialBytes);
-    this.#partialBytes += part.length;
-    if (this.#partialBytes === PIECE_BYTES) this.#closePiece();
-  }
-
-  #closePiece(): void {
-    this.leaves.push(leafHash(this.#partial.subarray(0, this.#partialBytes)));
-    this.#partialBytes = 0;
+  /** `leaves` are those of the id's tree. */
+  async finish(manifest: Uint8Array): Promise<{ id: Uint8Array; leaves: Uint8Array[] }> {
+    const leaves = [leafHash(manifest), ...(await Promise.all(this.#leaves))];
+    return { id: modelIdOf(merkleRoot(leaves)), leaves };
   }
 }

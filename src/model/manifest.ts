@@ -68,6 +68,7 @@ export function decodeLabel(encoded: Uint8Array, what: string): Label {
 }
 
 export function decodeManifest(encoded: Uint8Array, what: string): CheckedManifest {
+  checkLimit(`the bytes in ${what}`, encoded.length, LIMITS.manifestBytes, "bad-model");
   const data = unpack(encoded, what, "bad-model");
   refuseNewer(data, what);
   const manifest = conformExactly(manifestSchema, data, encoded, what);

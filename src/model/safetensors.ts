@@ -1,5 +1,6 @@
 import * as v from "valibot";
-import { checkLimit, TallystickError } from "../contract/errors.ts";
+import { TallystickError } from "../contract/errors.ts";
+import { checkLocal } from "../contract/local-limits.ts";
 import { conform, integer } from "../contract/schema.ts";
 import {
   type Checkpoint,
@@ -14,8 +15,6 @@ import { powerOfTwo } from "./real.ts";
 
 const SINGLE_FILE = "model.safetensors";
 const INDEX_FILE = "model.safetensors.index.json";
-const MAX_HEADER_BYTES = 100_000_000;
-const MAX_SHARDS = 4096;
 
 /** A tensor of the checkpoint, as rows of real numbers. A vector is one row. */
 export interface Weights {
@@ -139,7 +138,7 @@ async function listShards(checkpoint: Checkpoint): Promise<Set<string>> {
   if (!index) throw await explainNoWeights(checkpoint);
   const what = describeFile(checkpoint, INDEX_FILE);
   const files = new Set(Object.values(conform(indexSchema, index, what, "bad-model").weight_map));
-  checkLimit(`the shards in ${what}`, files.size, MAX_SHARDS, "local-limit");
+  checkLocal(`the shards in ${what}`, files.size, "shards");
   for (const file of files) {
     if (/^[^/\\:\0]+\.safetensors$/.test(file)) continue;
     const fault = "which is not a .safetensors file directly in its folder";
@@ -168,15 +167,31 @@ async function readEntries(source: ByteSource, what: string): Promise<[string, E
   const declared = head.length < 8 ? 0n : new DataView(head.buffer, head.byteOffset).getBigUint64(0, true);
   if (8n + declared > source.size) throw cut(8n + declared);
   const headerBytes = Number(declared);
-  checkLimit(`the bytes in the header of ${what}`, headerBytes, MAX_HEADER_BYTES, "local-limit");
+  checkLocal(`the bytes in the header of ${what}`, headerBytes, "safetensorsHeaderBytes");
   const text = new TextDecoder().decode(await source.read(8, headerBytes));
   const { __metadata__, ...header } = parseSettings(text, `the header of ${what}`);
-  return Object.entries(header).map(([name, fields]) => {
+  const entries = Object.entries(header).map(([name, fields]): [string, Entry] => {
     const { dtype, shape, data_offsets } = conform(entrySchema, fields, `${name} in ${what}`, "bad-model");
     const [start, end] = data_offsets.map((offset) => 8 + headerBytes + offset);
     if (end > source.size) throw cut(end);
     return [name, { dtype, shape, offset: start, length: end - start, source, what }];
   });
+  checkTiling(entries, 8 + headerBytes, source.size, what);
+  return entries;
+}
+
+/** The format demands that each byte after the header belong to one tensor. */
+function checkTiling(entries: [string, Entry][], start: number, size: number, what: string): void {
+  const damaged = (fault: string): TallystickError =>
+    new TallystickError("bad-model", `${what} is damaged: ${fault}; fetch it again`);
+  let end = start;
+  for (const [name, { offset, length }] of entries.toSorted(
+    ([, a], [, b]) => a.offset - b.offset || a.length - b.length,
+  )) {
+    if (offset !== end || length < 0) throw damaged(`${name} overlaps another tensor, or follows a gap`);
+    end += length;
+  }
+  if (end < size) throw damaged(`its last ${size - end} bytes belong to no tensor`);
 }
 
 interface Format {

@@ -1,8 +1,10 @@
 // POST /v1/chat/completions and /v1/completions, and the list of models.
+
 import { setMaxListeners } from "node:events";
 import { bytesToHex } from "@noble/hashes/utils.js";
 import { decodeText } from "../contract/decode.ts";
-import { parseJson } from "../contract/json.ts";
+import { type ErrorCode, TallystickError } from "../contract/errors.ts";
+import { type Json, parseJson } from "../contract/json.ts";
 import { Field } from "../evidence/fields.ts";
 import { handleExtension } from "../evidence/handle.ts";
 import { allChoices, completionOf, headingOf, withDefaults } from "../library/completion.ts";
@@ -11,14 +13,17 @@ import { HttpError, toHttpError } from "./errors.ts";
 import type { Call, Route, Service } from "./service.ts";
 import { CompletionStream } from "./stream.ts";
 
+const BACKEND_FAULTS: ErrorCode[] = ["backend-fault", "seal-broken"];
+
 export const chatCompletions: Route = (service, call) => complete(service, call, "messages");
 export const textCompletions: Route = (service, call) => complete(service, call, "prompt");
 
 async function complete(service: Service, { exchange, owner }: Call, needed: "messages" | "prompt"): Promise<void> {
   const { model, gate, metrics, declared } = service;
   const body = await exchange.readBody();
-  const { isStreamed, hasUsage } = readDelivery(service, body, needed);
-  const terms = { declared: withDefaults(declared, needed === "messages") };
+  const json = parseJson(decodeText(body, "the request"), "the request", "body");
+  const { isStreamed, hasUsage } = readDelivery(service, json, needed);
+  const terms = { json, declared: withDefaults(declared, needed === "messages") };
   checkRoom(service, 1);
   const prepared = model.prepare(body, terms, owner);
   checkRoom(service, prepared.request.choices);
@@ -37,6 +42,7 @@ async function complete(service: Service, { exchange, owner }: Call, needed: "me
       signal: signals.running,
       ...stream?.begin(choice),
     });
+    if (turn.outputTokens.length > 0) service.isFaulty = false;
     metrics.countTurn(turn, queuedMs);
     return turn;
   };
@@ -45,10 +51,9 @@ async function complete(service: Service, { exchange, owner }: Call, needed: "me
     if (stream) stream.finish(turns);
     else exchange.sendJson(completionOf(heading, turns));
   } catch (error) {
+    service.isFaulty ||= error instanceof TallystickError && BACKEND_FAULTS.includes(error.code);
     if (!stream || !exchange.hasStarted || exchange.closed.aborted) throw error;
     stream.fail(toHttpError(error, service.setup.notify));
-  } finally {
-    signals.release();
   }
 }
 
@@ -56,40 +61,38 @@ async function complete(service: Service, { exchange, owner }: Call, needed: "me
 class Signals {
   readonly #waiting = new AbortController();
   readonly #running = new AbortController();
-  /** The service's signals outlive every request, so listeners must be taken off them. */
-  readonly #released = new AbortController();
   readonly waiting = this.#waiting.signal;
   readonly running = this.#running.signal;
   #hasStarted = false;
 
   constructor({ draining, stopping }: Service, closed: AbortSignal) {
     setMaxListeners(0, this.waiting);
-    this.#on(closed, () => {
+    const forgetDraining = onAbort(draining, () => this.#hasStarted || this.#waiting.abort(draining.reason));
+    const forgetStopping = onAbort(stopping, () => this.#running.abort());
+    onAbort(closed, () => {
       this.#waiting.abort(closed.reason);
       this.#running.abort();
+      // Every exchange closes, and the service's signals outlive it.
+      forgetDraining();
+      forgetStopping();
     });
-    this.#on(draining, () => this.#hasStarted || this.#waiting.abort(draining.reason));
-    this.#on(stopping, () => this.#running.abort());
   }
 
   start(): void {
     this.#hasStarted = true;
   }
+}
 
-  release(): void {
-    this.#released.abort();
-  }
-
-  #on(signal: AbortSignal, listener: () => unknown): void {
-    if (signal.aborted) listener();
-    signal.addEventListener("abort", listener);
-    this.#released.signal.addEventListener("abort", () => signal.removeEventListener("abort", listener));
-  }
+/** Calls `listener` at once if the signal has fired. Returns a function that takes it off. */
+function onAbort(signal: AbortSignal, listener: () => unknown): () => void {
+  if (signal.aborted) listener();
+  signal.addEventListener("abort", listener);
+  return () => signal.removeEventListener("abort", listener);
 }
 
 /** The fields that say how to deliver an answer. A receipt does not depend on them. */
-function readDelivery(service: Service, body: Uint8Array, needed: string): { isStreamed: boolean; hasUsage: boolean } {
-  const fields = new Field(parseJson(decodeText(body, "the request"), "the request"), "the request").object();
+function readDelivery(service: Service, json: Json, needed: string): { isStreamed: boolean; hasUsage: boolean } {
+  const fields = new Field(json, "the request").object();
   const field = (name: string): Field | undefined => new Field(fields.get(name), name).present;
   if (!field(needed)) throw new HttpError(400, "bad-input", `this endpoint needs the field "${needed}"`, needed);
   checkName(service, field("model")?.string());

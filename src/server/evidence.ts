@@ -5,7 +5,6 @@ import { SUITE_ID, suiteModel } from "../audit/trace/suite.ts";
 import { joinBytes } from "../contract/digest.ts";
 import { formatSaved, signCheckpoint } from "../evidence/checkpoint.ts";
 import type { Envelope } from "../evidence/envelope.ts";
-import { writeExcerpt } from "../evidence/excerpt.ts";
 import { isOwnedBy, nameTag } from "../evidence/handle.ts";
 import { formatKey } from "../evidence/keys.ts";
 import { isRefusal } from "../evidence/refusal.ts";
@@ -51,25 +50,21 @@ export const inclusion: Route = async (service, call) => {
   const [{ ledger: id }] = places;
   const now = await ledgers.head(id);
   const size = readSize(call, "size", Math.max(...places.map(({ index }) => index + 1)), now.size) ?? now.size;
-  const pieces = ledgers.read(id, (ledger) => {
-    const checkpoint = signCheckpoint(ledger.head(size), signer);
-    return places
-      .filter((place) => equalBytes(place.ledger, id))
-      .flatMap(({ index }) => [...writeExcerpt(ledger, { checkpoint, first: index, single: true })]);
-  });
-  call.exchange.send(BINARY, joinBytes([...signer.lineage, ...pieces]));
+  const signed = signCheckpoint(
+    ledgers.read(id, (ledger) => ledger.head(size)),
+    signer,
+  );
+  const excerpts = places
+    .filter(({ ledger }) => equalBytes(ledger, id))
+    .map(({ index }) => ({ checkpoint: signed, first: index, single: true }));
+  call.exchange.send(BINARY, joinBytes([...ledgers.export(signer, excerpts)]));
 };
 
 /** With `since`, also the proof that it extends the ledger as it was at that size. */
 export const checkpoint: Route = async ({ model: { ledgers, signer } }, call) => {
-  const id = ledgers.choose();
-  const signed = signCheckpoint(await ledgers.head(id), await signer());
-  const size = readSize(call, "since", 0, signed.size);
-  const since =
-    size === undefined
-      ? undefined
-      : { size, path: ledgers.read(id, (ledger) => ledger.consistencyProof(size, signed.size)) };
-  call.exchange.send(TEXT, formatSaved({ checkpoint: signed, since }));
+  const signed = await ledgers.checkpoint(ledgers.choose(), await signer());
+  const since = readSize(call, "since", 0, signed.size);
+  call.exchange.send(TEXT, formatSaved(ledgers.withConsistency(signed, since)));
 };
 
 export const publicKey: Route = async ({ model }, { exchange }) =>
@@ -116,7 +111,7 @@ async function sendTrace(
   const progress = (): void => {
     for (const signal of [exchange.closed, draining]) signal.throwIfAborted();
   };
-  const trace = await traceOn({ ...setup, progress }, file, { model: file.label.id, work }, signer, tape);
+  const trace = await traceOn({ ...setup, progress }, file, work, signer, tape);
   exchange.start(BINARY);
   for await (const piece of traceFile(trace, signer)) await exchange.writeInTurn(piece);
   exchange.end();

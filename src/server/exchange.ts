@@ -1,18 +1,11 @@
 // One request's connection: its body in and its answer out, both within limits.
+
 import { once } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
+import { pastLimit } from "../contract/errors.ts";
 import { LIMITS } from "../contract/limits.ts";
+import { LOCAL_LIMITS } from "../contract/local-limits.ts";
 import { HttpError } from "./errors.ts";
-
-export interface Limits {
-  /** Of all the requests in hand. */
-  bodyBytes: number;
-  /** A client that leaves more unread, or reads nothing for this long, is cut off. */
-  unreadBytes: number;
-  unreadMs: number;
-}
-
-export const USUAL_LIMITS: Limits = { bodyBytes: 2 ** 28, unreadBytes: 2 ** 22, unreadMs: 120_000 };
 
 /** Shared by a server's exchanges. */
 export interface Load {
@@ -26,17 +19,15 @@ export class Exchange {
   readonly closed: AbortSignal;
   readonly #incoming: IncomingMessage;
   readonly #outgoing: ServerResponse;
-  readonly #limits: Limits;
   readonly #load: Load;
   #bodyBytes = 0;
   #stalled?: NodeJS.Timeout;
 
-  constructor(incoming: IncomingMessage, outgoing: ServerResponse, limits: Limits, load: Load) {
+  constructor(incoming: IncomingMessage, outgoing: ServerResponse, load: Load) {
     const closing = new AbortController();
     this.closed = closing.signal;
     this.#incoming = incoming;
     this.#outgoing = outgoing;
-    this.#limits = limits;
     this.#load = load;
     const { socket } = incoming;
     const close = (): void => {
@@ -59,11 +50,7 @@ export class Exchange {
   async readBody(): Promise<Uint8Array> {
     const checkLength = (bytes: number): void => {
       if (bytes > LIMITS.requestBytes)
-        throw new HttpError(
-          413,
-          "limit",
-          `the bytes in the request: ${bytes} is past the limit of ${LIMITS.requestBytes}`,
-        );
+        throw new HttpError(413, "limit", pastLimit("the bytes in the request", bytes, LIMITS.requestBytes));
     };
     checkLength(Number(this.#incoming.headers["content-length"] ?? 0));
     const chunks: Buffer[] = [];
@@ -73,11 +60,11 @@ export class Exchange {
       this.#bodyBytes += chunk.length;
       this.#load.bodyBytes += chunk.length;
       checkLength(this.#bodyBytes);
-      if (this.#load.bodyBytes > this.#limits.bodyBytes) {
+      if (this.#load.bodyBytes > LOCAL_LIMITS.bodyBytes) {
         throw new HttpError(
           429,
           "queue_full",
-          `the requests in hand have more than the limit of ${this.#limits.bodyBytes} bytes`,
+          `the requests in hand have more than the limit of ${LOCAL_LIMITS.bodyBytes} bytes`,
         );
       }
       chunks.push(chunk);
@@ -92,7 +79,7 @@ export class Exchange {
   /** It never waits, since the engine serves others in the same step. */
   write(data: string | Uint8Array): void {
     if (this.closed.aborted) return;
-    if (this.#outgoing.writableLength > this.#limits.unreadBytes) this.#outgoing.destroy();
+    if (this.#outgoing.writableLength > LOCAL_LIMITS.unreadBytes) this.#outgoing.destroy();
     else if (!this.#outgoing.write(data)) this.#watch();
   }
 
@@ -126,7 +113,7 @@ export class Exchange {
   }
 
   #watch(): void {
-    this.#stalled ??= setTimeout(() => this.#outgoing.destroy(), this.#limits.unreadMs).unref();
+    this.#stalled ??= setTimeout(() => this.#outgoing.destroy(), LOCAL_LIMITS.unreadMs).unref();
   }
 
   #resume(): void {

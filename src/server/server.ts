@@ -1,15 +1,18 @@
 // The HTTP server: its routes, its limits, and how it starts and ends.
+
 import { once, setMaxListeners } from "node:events";
-import { createServer } from "node:http";
+import { createServer, type ServerOptions as HttpOptions } from "node:http";
 import type { AddressInfo } from "node:net";
 import { setTimeout } from "node:timers/promises";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono } from "hono";
 import { TallystickError } from "../contract/errors.ts";
+import { LOCAL_LIMITS } from "../contract/local-limits.ts";
 import { type Declared, NOTHING_DECLARED } from "../evidence/settings.ts";
 import { reasonOf } from "../host/files.ts";
 import { openSecret } from "../host/keys.ts";
+import { Site } from "../host/site.ts";
 import { Gate } from "../library/gate.ts";
 import type { SigningModel } from "../library/model.ts";
 import { type Options, setUp } from "../library/setup.ts";
@@ -17,8 +20,9 @@ import { Access, isLoopback } from "./access.ts";
 import { chatCompletions, listModels, showModel, textCompletions } from "./completions.ts";
 import { HttpError, toHttpError } from "./errors.ts";
 import { checkpoint, inclusion, publicKey, receipts, traces } from "./evidence.ts";
-import { Exchange, type Limits, USUAL_LIMITS } from "./exchange.ts";
+import { Exchange } from "./exchange.ts";
 import { Metrics } from "./metrics.ts";
+import { asset, modelFile, page } from "./pages.ts";
 import { retain } from "./retention.ts";
 import type { Route, Service } from "./service.ts";
 
@@ -32,7 +36,8 @@ export interface ServerOptions extends Options {
   maxQueued: number;
   kvBytes?: number;
   retainMs?: number;
-  limits?: Partial<Limits>;
+  /** False keeps the weights from callers. */
+  modelDownload?: boolean;
 }
 
 export interface Server {
@@ -41,8 +46,8 @@ export interface Server {
   close(graceMs: number): Promise<void>;
 }
 
-const TIMES = { headersTimeout: 60_000, requestTimeout: 300_000, keepAliveTimeout: 65_000 };
-const MOST_CONNECTIONS = 4096;
+const BACKLOG = 4096;
+const KEEP_ALIVE_MS = 65_000;
 /** For the last answers to reach their clients. */
 const FAREWELL_MS = 2000;
 
@@ -69,17 +74,19 @@ export async function startServer(model: SigningModel, options: ServerOptions): 
     declared,
     gate,
     metrics,
+    isFaulty: false,
+    sharesModel: options.modelDownload ?? true,
     mostQueued: options.maxQueued,
     draining: draining.signal,
     stopping: stopping.signal,
   };
   const access = new Access(await openSecret(setup.home, "owners"), options.apiKeys);
   const calls = new Set<Promise<unknown>>();
-  const app = route(service, access, { ...USUAL_LIMITS, ...options.limits }, calls);
+  const app = route(service, access, await Site.open(), calls);
 
-  const server = createServer(TIMES, getRequestListener(app.fetch, { overrideGlobalObjects: false }));
-  server.maxConnections = MOST_CONNECTIONS;
-  await once(server.listen({ host, port, backlog: MOST_CONNECTIONS }), "listening").catch((error) => {
+  const server = createServer(httpTimes(), getRequestListener(app.fetch, { overrideGlobalObjects: false }));
+  server.maxConnections = LOCAL_LIMITS.connections;
+  await once(server.listen({ host, port, backlog: BACKLOG }), "listening").catch((error) => {
     throw new TallystickError("bad-input", `cannot listen on ${host}, port ${port}: ${reasonOf(error)}`);
   });
   const retaining = retainMs === undefined ? undefined : retain(model.ledgers, retainMs, draining.signal, setup.notify);
@@ -99,16 +106,31 @@ export async function startServer(model: SigningModel, options: ServerOptions): 
   return { url: `http://${host.includes(":") ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`, close };
 }
 
+function httpTimes(): HttpOptions {
+  const { headersMs, bodyMs } = LOCAL_LIMITS;
+  const headersTimeout = Math.min(headersMs, bodyMs);
+  return {
+    headersTimeout,
+    requestTimeout: bodyMs,
+    keepAliveTimeout: KEEP_ALIVE_MS,
+    // Node looks every 30 s by default, which would add that much to both limits.
+    connectionsCheckingInterval: Math.ceil(headersTimeout / 60),
+  };
+}
+
+const health: Route = ({ isFaulty }, { exchange }) =>
+  isFaulty ? exchange.sendJson({ status: "faulty" }, 503) : exchange.sendJson({ status: "ok" });
+
 type Bound = { Bindings: HttpBindings };
 
 /** `calls` has a promise for each request whose answer has not been delivered. */
-function route(service: Service, access: Access, limits: Limits, calls: Set<Promise<unknown>>): Hono<Bound> {
+function route(service: Service, access: Access, site: Site, calls: Set<Promise<unknown>>): Hono<Bound> {
   const { metrics, draining, setup } = service;
   const load = { bodyBytes: 0 };
   const handle =
-    (name: string, serve: Route) =>
+    (name: string, serve: Route, isOpen = false) =>
     async ({ env: { incoming, outgoing }, req }: Context<Bound>): Promise<Response> => {
-      const exchange = new Exchange(incoming, outgoing, limits, load);
+      const exchange = new Exchange(incoming, outgoing, load);
       const delivered = once(exchange.closed, "abort").then(() => {
         calls.delete(delivered);
         metrics.countRequest(name, exchange.hasStarted ? outgoing.statusCode : 499);
@@ -117,7 +139,7 @@ function route(service: Service, access: Access, limits: Limits, calls: Set<Prom
       try {
         access.checkSite(incoming.headers.host, incoming.headers.origin);
         draining.throwIfAborted();
-        const owner = name === "/health" ? new Uint8Array() : access.identify(incoming.headers.authorization);
+        const owner = isOpen ? new Uint8Array() : access.identify(incoming.headers.authorization);
         await serve(service, {
           exchange,
           owner,
@@ -142,14 +164,22 @@ function route(service: Service, access: Access, limits: Limits, calls: Set<Prom
     ["GET", "/v1/ledger/checkpoint", checkpoint],
     ["GET", "/v1/key", publicKey],
     ["POST", "/v1/traces/:model", traces()],
-    ["GET", "/health", (_, { exchange }) => exchange.sendJson({ status: "ok" })],
+    ["GET", "/models/:name", modelFile],
     [
       "GET",
       "/metrics",
       async (_, { exchange }) => exchange.send(metrics.registry.contentType, await metrics.registry.metrics()),
     ],
   ];
+  /** These hold nothing of the operator's or a caller's, so they need no API key. */
+  const openRoutes: [path: string, serve: Route][] = [
+    ["/", page(site, "console")],
+    ["/verify", page(site, "verifier")],
+    [`/${site.folder}/:name`, asset(site)],
+    ["/health", health],
+  ];
   const app = new Hono<Bound>();
+  for (const [path, serve] of openRoutes) app.get(path, handle(path, serve, true));
   for (const [method, path, serve] of routes) app.on(method, path, handle(path, serve));
   const known = routes.map(([method, path]) => `${method} ${path.replace("{.+}", "")}`).join(", ");
   return app.notFound(

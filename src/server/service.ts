@@ -14,7 +14,10 @@ export interface Service {
   declared: Declared;
   gate: Gate;
   mostQueued: number;
+  sharesModel: boolean;
   metrics: Metrics;
+  /** The back end has failed, and has signed no turn since. A GPU's fault or a flipped weight lasts until a restart. */
+  isFaulty: boolean;
   /** The first fires when shutdown begins, and the second when its grace is over. */
   draining: AbortSignal;
   stopping: AbortSignal;

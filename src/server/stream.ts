@@ -1,8 +1,10 @@
 // A completion as server-sent events, in OpenAI's chunks.
+
 import type { Listeners } from "../audit/answer.ts";
 import { type Logprob, lengthOf, logprobsField } from "../audit/response.ts";
+import { escapeText } from "../contract/escape.ts";
 import { choiceEvidence, type Heading, receiptField, usageField } from "../library/completion.ts";
-import type { Turn } from "../library/model.ts";
+import { type Turn, UNSIGNED_TEXT } from "../library/model.ts";
 import type { HttpError } from "./errors.ts";
 import type { Exchange } from "./exchange.ts";
 
@@ -54,7 +56,7 @@ export class CompletionStream {
   }
 
   fail(error: HttpError): void {
-    error.message += "; the text shown is unchecked and unsigned";
+    error.message += UNSIGNED_TEXT;
     this.#exchange.end(format(error.body));
   }
 
@@ -71,7 +73,7 @@ export class CompletionStream {
   }
 }
 
-/** Some readers also end a line at these three, which JSON leaves bare. */
+/** Some readers also end a line at separators that JSON leaves bare. */
 function format(event: object): string {
-  return `data: ${JSON.stringify(event).replace(/[\u0085\u2028\u2029]/g, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`)}\n\n`;
+  return `data: ${escapeText(JSON.stringify(event))}\n\n`;
 }

@@ -3,11 +3,11 @@ import type { Json, JsonObject } from "../contract/json.ts";
 import { BoundTokenizer, startBinding } from "./binding.ts";
 import type { Span } from "./marks.ts";
 import { StreamDecoder } from "./stream.ts";
-import { ChatTemplate, TEMPLATE_LIMITS, type TemplateLimits } from "./template.ts";
+import { ChatTemplate } from "./template.ts";
 import { type DecoderSettings, entryDecoder } from "./token-bytes.ts";
 import { toUtf8, utf8Decoder } from "./utf8.ts";
 
-export type { StreamDecoder, TemplateLimits };
+export type { StreamDecoder };
 
 export const TEXT_VERSION = 1;
 
@@ -32,26 +32,22 @@ export class Text {
   readonly #utf8 = utf8Decoder();
 
   /** `readModule` supplies tallystick_text_bg.wasm, and is called only the first time. */
-  static async open(
-    readModule: () => Promise<BufferSource>,
-    assets: TextAssets,
-    limits: Partial<TemplateLimits> = {},
-  ): Promise<Text> {
+  static async open(readModule: () => Promise<BufferSource>, assets: TextAssets): Promise<Text> {
     await startBinding(readModule);
     const tokenizer = new BoundTokenizer(assets.tokenizer);
     try {
-      return new Text(tokenizer, assets, { ...TEMPLATE_LIMITS, ...limits });
+      return new Text(tokenizer, assets);
     } catch (error) {
       tokenizer.close();
       throw error;
     }
   }
 
-  private constructor(tokenizer: BoundTokenizer, { template, specialTokens }: TextAssets, limits: TemplateLimits) {
+  private constructor(tokenizer: BoundTokenizer, { template, specialTokens }: TextAssets) {
     const description: Description = JSON.parse(tokenizer.use((loaded) => loaded.describe()));
     const controls = new Map(description.controls.map(([id, text]) => [text, id]));
     this.#tokenizer = tokenizer;
-    this.#template = template === null ? null : new ChatTemplate(template, specialTokens, controls, limits);
+    this.#template = template === null ? null : new ChatTemplate(template, specialTokens, controls);
     this.#entryBytes = entryDecoder(description.decoder);
   }
 

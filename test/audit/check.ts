@@ -6,7 +6,8 @@ import { memoryTable } from "../../src/audit/verify/table.ts";
 import { TallystickError } from "../../src/contract/errors.ts";
 import { findEvidence } from "../../src/evidence/containers.ts";
 import { Trust } from "../../src/evidence/trust.ts";
-import { MODULES, startJudge, startReference } from "../../src/host/backends.ts";
+import { MODULES, startReference } from "../../src/host/backends.ts";
+import { wasm } from "../../src/host/wasm.ts";
 import { fastBackend, hex, SIGNER, tinyFile } from "../support/tiny.ts";
 
 export function shelfOf(files, overrides = {}) {
@@ -38,7 +39,13 @@ export async function checkAll(
   const sources = [{ path: "the file", items: findEvidence(chunks, "the file") }];
   const tables = { histories: memoryTable(), places: memoryTable() };
   const results = [];
-  for await (const finding of audit(sources, { trust, replayer, judge: startJudge, ...tables, ...options })) {
+  for await (const finding of audit(sources, {
+    trust,
+    replayer,
+    judge: () => wasm.startJudge(),
+    ...tables,
+    ...options,
+  })) {
     const { kind, receiptId, proved, refusal } = finding;
     results.push({
       kind,

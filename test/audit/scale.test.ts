@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Sample } from "../../src/audit/verify/sample.ts";
-import { resultOf, verdictOn } from "../../src/audit/verify/verdicts.ts";
+import { replayedBy, verdictOn } from "../../src/audit/verify/verdicts.ts";
 import { decodeEnvelope } from "../../src/evidence/envelope.ts";
 import { Trust } from "../../src/evidence/trust.ts";
 import { Tape, TapeTable } from "../../src/host/scratch.ts";
@@ -104,7 +104,7 @@ test("a worker's result counts only as a trusted key's verdict on the very bytes
   const { receipt, text } = await turnOn(model);
   const forged = forge(receipt, ({ output }) => (output.tokens[0] ^= 1));
   const [good, bad] = [(await check(receipt)).finding, (await check(forged)).finding];
-  const attempt = (verdict, bytes) => () => resultOf(verdict, decodeEnvelope(bytes), trust);
+  const attempt = (verdict, bytes) => () => replayedBy(verdict, decodeEnvelope(bytes), trust);
   const verdict = verdictOn(good, worker);
   const code = (expected) => expect.objectContaining({ code: expected });
 

@@ -96,6 +96,8 @@ describe("batch", () => {
       [`${jsonl(asks)}\n{"prompt":"x",}`, /line 32: column 15/],
       ['{"prompt":"x","tools":[1]}', /line 1: .*"tools"/],
       ["\n", /empty/],
+      [JSON.stringify(asks, null, 2), /line 1: give each request whole on one line/],
+      [JSON.stringify(asks[0], null, 2), /line 1: give each request whole on one line/],
     ]) {
       expect([await batch(write("bad.jsonl", text), "never"), existsSync(path("never"))]).toMatchObject([
         { status: 2, stderr: expect.stringMatching(message) },

@@ -2,12 +2,11 @@ import { createPrivateKey, createPublicKey, generateKeyPairSync } from "node:cry
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { runTurn } from "../../src/audit/turn.ts";
 import { openSigner } from "../../src/host/keys.ts";
 import { Ledgers } from "../../src/host/ledger/ledgers.ts";
 import { workspace } from "../support/cli.ts";
 import { forge } from "../support/forge.ts";
-import { hex, loadTiny, TINY, user, utf8 } from "../support/tiny.ts";
+import { hex, loadTiny, runTurn, TINY, user, utf8 } from "../support/tiny.ts";
 
 const { call, write, path, home } = workspace();
 await call(["convert", TINY, "--out", "tiny.tlm"]);

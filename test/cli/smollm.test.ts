@@ -1,21 +1,18 @@
 // A real model, from the hub: identical garbage would still be garbage.
-import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { Layout } from "../../src/audit/trace/layout.ts";
 import { encodeProof } from "../../src/evidence/proof.ts";
 import { openModelFile } from "../../src/host/shelf.ts";
 import { cpuMissing } from "../support/backends.ts";
-import { workspace } from "../support/cli.ts";
+import { KEPT_HOME, SMOLLM, workspace } from "../support/cli.ts";
 import { fastBackend } from "../support/tiny.ts";
 import { crossCheck, resign, suite, traceOn } from "../trace/support.ts";
 
-const MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac";
 const { call, path, write } = workspace();
-// Kept between runs, to save the download.
-const operator = { env: { TALLYSTICK_HOME: fileURLToPath(new URL("../../build-test-home", import.meta.url)) } };
+const operator = { env: { TALLYSTICK_HOME: KEPT_HOME } };
 
 async function run(args: string[]) {
-  const { status, stderr, json } = await call(["run", "--model", MODEL, "--json", ...args], operator);
+  const { status, stderr, json } = await call(["run", "--model", SMOLLM, "--json", ...args], operator);
   expect(status, stderr).toBe(0);
   return json;
 }
@@ -64,7 +61,7 @@ test("a sampled turn has one digest on every back end, arithmetic and thread cou
 
 test("at 512 positions, a proof about any of its large steps is under 2 MB", async () => {
   const prompt = Array.from({ length: 512 }, (_, index) => (index * 7919) % 49_152);
-  const file = await openModelFile((await call(["convert", MODEL, "--json"], operator)).json.path);
+  const file = await openModelFile((await call(["convert", SMOLLM, "--json"], operator)).json.path);
   const task = { file, work: { ...suite.work, tokens: prompt, prompt: 512 } };
   const layout = new Layout(file, task.work);
   const honest = await traceOn(fastBackend, task);

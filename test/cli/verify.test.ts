@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
@@ -21,6 +22,23 @@ write(
   forge(receipt, () => {}),
 );
 write("edited.receipt", Uint8Array.from(receipt).with(-1, receipt.at(-1) ^ 1));
+
+test("a model file's false label does not blame the signer", async () => {
+  const bytes = readFileSync(path("tiny.tlm"));
+  const [end, id] = [bytes.length - 40, bytes.lastIndexOf(Buffer.from(turn.modelId, "hex"))];
+  bytes[id] ^= 1;
+  bytes.set(
+    createHash("sha256")
+      .update(bytes.subarray(end - bytes.readUInt32LE(end + 4), end))
+      .digest(),
+    end + 8,
+  );
+  const found = await call(["verify", "a.receipt", "--model", write("mislabelled.tlm", bytes), "--json"]);
+  expect(found).toMatchObject({
+    status: 3,
+    json: { code: "verifier-fault", message: expect.stringContaining("its label") },
+  });
+});
 
 test("an auditor needs the model and --trust, and writes nothing", async () => {
   write("beside.pub", key);

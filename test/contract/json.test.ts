@@ -39,6 +39,11 @@ test.each([
 test.each([
   ['{\r\n  "a": 1,\r\n}', "the request, line 3, column 1: not valid JSON (property name expected)"],
   ['{"a":{"b":1},\n "\\u0061":2}', 'line 2, column 2: duplicate key "a"'],
+  [" \n", "; it is empty"],
+  ["[1, \n]", "; remove the comma before ]"],
+  ["```json\n[]\n```", "; remove the Markdown fence"],
+  ["{'a': 1}", "; strings go between plain double quotes"],
+  ['{"a": None}', "; JSON has no None"],
   ['["\\ud83d"]', "line 1, column 2: a string holds half of a surrogate pair"],
   ['["\\ude00\\ud83d"]', "half of a surrogate pair"],
   ['{"\\udc00":1}', "half of a surrogate pair"],

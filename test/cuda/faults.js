@@ -10,13 +10,13 @@ const FAULTS = [
   {
     name: "a wrong shuffle lane",
     edit: ["cuda/ops/team.cuh", "kAllLanes, value, distance)", "kAllLanes, value, distance % 16)"],
-    tests: ["vectors"],
+    tests: ["operations/vectors"],
     sign: DIFFERS,
   },
   {
     name: "a missing barrier in a reduction",
     edit: ["cuda/ops/team.cuh", "__syncthreads();\n    value = ofWarps[0];", "value = ofWarps[0];"],
-    tests: ["vectors"],
+    tests: ["operations/vectors"],
     sign: DIFFERS,
   },
   {

@@ -166,3 +166,15 @@ test("pages behind a window are given back, and those in it never are", () => {
   }
   expect(Math.max(...table.pages)).toBe(2);
 });
+
+test("when a step has no room for every turn, they take turns", async () => {
+  const { engine } = await loadTiny({ batchRows: 2 });
+  const order = [];
+  const job = (name, tokens = [1]) => ({
+    tokens,
+    firstLogits: 0,
+    take: () => order.push(name) > 0 && tokens.push(1) < 6,
+  });
+  await Promise.all([..."abcd"].map((name) => engine.run(job(name))));
+  expect(new Set(order.slice(0, 7)).size).toBe(4);
+});

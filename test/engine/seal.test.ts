@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { compile } from "../../src/contract/program.ts";
 import { Seal } from "../../src/engine/seal.ts";
-import { sealReference } from "../../src/host/wasm.ts";
+import { wasm } from "../../src/host/wasm.ts";
 import { step } from "../operations/scenario.ts";
 import { matrix } from "../operations/tensors.ts";
 
@@ -9,7 +9,7 @@ test("the seal holds far past 64 bits, and sees an error of one or of 2^64 there
   const recipe = () => ({ exponent: 0, scale: () => -32768, code: () => -128 });
   const { tensor, bytes } = matrix({ name: "heavy", rows: 64, width: 128, group: 64 }, 0, recipe);
   const plan = [step("embed", "x", [], { matrix: "heavy" }), step("linear", "y", ["x"], { matrix: "heavy" })];
-  const seal = new Seal(compile(plan, [tensor]), await sealReference());
+  const seal = new Seal(compile(plan, [tensor]), await wasm.sealReference());
   seal.addWeights(0, bytes);
   const inputs = new BigInt64Array(128).fill(-(2n ** 62n));
   const totals = 64n * 128n * 2n ** 22n * -(2n ** 62n);

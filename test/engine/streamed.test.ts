@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { StreamedMachine } from "../../src/engine/streamed.ts";
-import { wasmBackend } from "../../src/host/wasm.ts";
+import { wasm as host } from "../../src/host/wasm.ts";
 import { check, refuted, shelfOf, undecided, VERIFIED } from "../audit/check.ts";
 import { converted, filesOf, openModel } from "../model/support.ts";
 import { patched } from "../support/faults.ts";
@@ -10,7 +10,7 @@ import { fastBackend, loadTiny, turnOn } from "../support/tiny.ts";
 
 const bytes = await converted(filesOf("gemma4-e2b"), "q4/1");
 const file = await openModel(bytes);
-const wasm = await wasmBackend({ arithmetic: "direct", threads: 2 });
+const wasm = await host.backend({ arithmetic: "direct", threads: 2 });
 const small = { ...wasm, residentBytes: 0 };
 const REQUEST = { prompt: Array.from({ length: 70 }, (_, index) => 4 * index), max_tokens: 3, temperature: 1, seed: 1 };
 const turn = await turnOn(await loadTiny({ file }), REQUEST);

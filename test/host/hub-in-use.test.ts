@@ -114,6 +114,8 @@ describe("Hugging Face's cache", () => {
 test.each([
   [{}, "Bearer hf_saved"],
   [{ HF_TOKEN: "hf_given" }, "Bearer hf_given"],
+  [{ HUGGING_FACE_HUB_TOKEN: "hf_older" }, "Bearer hf_older"],
+  [{ HF_TOKEN: "hf_given", HUGGING_FACE_HUB_TOKEN: "hf_older" }, "Bearer hf_given"],
   [{ HF_HUB_DISABLE_IMPLICIT_TOKEN: "1" }, undefined],
 ])("with a saved token and %j, the hub gets %s", async (environment, authorization) => {
   const { hub, convert } = await setUp(environment);

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { Downloads } from "../../src/host/hub/downloads.ts";
 import { Hub, type HubOptions } from "../../src/host/hub/hub.ts";
-import { parseHubName } from "../../src/host/hub/names.ts";
+import { parseHubName } from "../../src/model/hub.ts";
 import { expectRejection, FILES, scratchFolder } from "../model/support.ts";
 import { COMMIT, MockHub, REPOSITORY } from "./mock-hub.ts";
 
@@ -131,6 +131,40 @@ test.each([
   const mock = await MockHub.start();
   mock.fail(WEIGHTS, 1, (response) => response.writeHead(status).end());
   await expectRejection(download(mock.options()), "model-unavailable", `HTTP ${status}`, cause);
+});
+
+test.each([
+  [402, { "x-error-code": "EgressLimitReached" }, "used up its allowance"],
+  [401, { "x-error-message": "Invalid credentials in Authorization header" }, "the token is wrong or has expired"],
+  [403, { "x-error-message": "Access to this resource is disabled." }, "has been disabled"],
+  [400, {}, "it refuses the request"],
+])("HTTP %i with %j is not taken for a missing model", async (status, headers, cause) => {
+  const mock = await MockHub.start();
+  mock.fail(WEIGHTS, 1, (response) => response.writeHead(status, headers).end());
+  await expectRejection(download(mock.options()), "model-unavailable", `HTTP ${status}`, cause);
+});
+
+test.each([
+  [429, { ratelimit: '"resolvers";r=0;t=1' }, 2],
+  [503, { ratelimit: '"resolvers";r=2999;t=200', "retry-after": "1" }, 1],
+  [503, { ratelimit: '"resolvers";r=2999;t=200', "retry-after": "Fri, 01 Jan 2100 00:00:00 GMT" }, 0],
+])("after HTTP %i with %j, the wait is %i s", async (status, headers, seconds) => {
+  const mock = await MockHub.start();
+  const messages: string[] = [];
+  mock.fail(WEIGHTS, 1, (response) => response.writeHead(status, headers).end());
+  const startedMs = performance.now();
+  expect((await download({ ...mock.options(), notify: (text) => messages.push(text) }))?.equals(BYTES)).toBe(true);
+  expect(performance.now() - startedMs).toBeGreaterThan(990 * seconds);
+  expect(messages).toEqual([expect.stringMatching(seconds > 0 ? `again in ${seconds} s$` : "again$")]);
+});
+
+test("a wait is no longer than the hub's window, and can be aborted", async () => {
+  const mock = await MockHub.start();
+  mock.fail("/tree/", 1, (response) => response.writeHead(429, { "retry-after": "86400" }).end());
+  const progress = (task: string, done: number, total: number): never => {
+    throw new Error(`${task}: ${done} of ${total}`);
+  };
+  await expect(download({ ...mock.options(), progress })).rejects.toThrow("waiting for the hub: 1 of 300");
 });
 
 test.each(["<html>", '{"sha":"../main"}'])("the answer %s names no commit", async (answer) => {

@@ -9,6 +9,7 @@ import { receiptIdOf } from "../../src/evidence/statement.ts";
 import { Ledgers } from "../../src/host/ledger/ledgers.ts";
 import { PROGRAM, workspace } from "../support/cli.ts";
 import { copier, fill } from "../support/fill.js";
+import { withLimits } from "../support/limits.ts";
 import { hex, TINY } from "../support/tiny.ts";
 
 const { call, path, home } = workspace();
@@ -180,15 +181,17 @@ describe("damage", () => {
 
 test("a live holder keeps the lock while waiters time out, and a dead one loses it", async () => {
   const { copy, env } = copyOfHome();
-  const [ledgers, sign] = [new Ledgers(copy, 300), await copier(copy)];
+  const [ledgers, sign] = [new Ledgers(copy), await copier(copy)];
   const holder = spawn(process.execPath, [WRITER, copy, "hold"]);
   await once(holder.stdout, "data");
   holder.kill("SIGSTOP");
+  withLimits({ lockWaitMs: 300 });
   await expect(ledgers.append(sign)).rejects.toMatchObject({
     code: "storage",
     message: expect.stringMatching(/held .*lock/),
   });
   expect((await call(["ledger", "list", "--json"], { env })).lines).toHaveLength(7);
+  withLimits();
   const waiting = new Ledgers(copy).append(sign);
   holder.kill("SIGKILL");
   await waiting;
@@ -198,19 +201,18 @@ test("a live holder keeps the lock while waiters time out, and a dead one loses 
 test("a full disk signs nothing, says so, and is no obstacle once there is room", async () => {
   const { copy, contents, file, env, ledgers } = copyOfHome();
   const before = contents();
-  // A limit on the size of files makes a write fail half way, as a full disk does.
-  const limited = (blocks, args) =>
-    spawnSync("bash", ["-c", `ulimit -f ${blocks}; exec "$@"`, "-", process.execPath, PROGRAM, ...args], {
-      env: { ...process.env, ...env },
-      encoding: "utf8",
-    });
-  const full = limited(Math.ceil(statSync(file("receipts")).size / 1024), ["run", "x".repeat(900), ...RUN.slice(2)]);
+  const limited = (roomKiB, args) => call(args, { env, roomKiB });
+  const full = await limited(Math.ceil(statSync(file("receipts")).size / 1024), [
+    "run",
+    "x".repeat(900),
+    ...RUN.slice(2),
+  ]);
   expect(full).toMatchObject({
     status: 2,
     stderr: expect.stringMatching(/cannot write .*receipts: .*unchecked and unsigned/),
   });
   expect(contents()).toEqual(before);
-  expect(limited(2, ["ledger", "export", "--out", join(copy, "export")])).toMatchObject({
+  expect(await limited(2, ["ledger", "export", "--out", join(copy, "export")])).toMatchObject({
     status: 2,
     stderr: expect.stringMatching(/cannot write .*export/),
   });

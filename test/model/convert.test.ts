@@ -28,6 +28,19 @@ const POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:5af571cb
 const NORM = "model.norm.weight";
 const WEIGHTS = FILES["model.safetensors"];
 
+/** The fixture's weights, after `change` has had the header's entries for the two that lie first. */
+function withHeader(change) {
+  const start = 8 + WEIGHTS.readUInt32LE(0);
+  const { __metadata__, ...header } = JSON.parse(WEIGHTS.toString("utf8", 8, start));
+  const [first, second] = Object.values(header).sort((a, b) => a.data_offsets[0] - b.data_offsets[0]);
+  change({ first, second });
+  return {
+    "model.safetensors": Buffer.from(WEIGHTS)
+      .fill(" ", 8, start)
+      .fill(JSON.stringify(header), 8, 8 + JSON.stringify(header).length),
+  };
+}
+
 function everyJsonFile(change: (text: string) => string | Uint8Array): Files {
   return Object.fromEntries(JSON_FILES.map((file) => [file, change(`${FILES[file]}`)]));
 }
@@ -199,6 +212,19 @@ test.each<[string, Files, ErrorCode, string]>([
   ["a pointer for a tokenizer", { "tokenizer.json": POINTER }, "bad-model", "git lfs pull"],
   ["weights a byte short", { "model.safetensors": WEIGHTS.subarray(0, -1) }, "bad-model", "is cut short"],
   ["weights cut in the header", { "model.safetensors": WEIGHTS.subarray(0, 100) }, "bad-model", "fetch it again"],
+  [
+    "bytes after the last tensor",
+    { "model.safetensors": Buffer.concat([WEIGHTS, Buffer.of(0)]) },
+    "bad-model",
+    "no tensor",
+  ],
+  [
+    "tensors that overlap",
+    withHeader(({ first, second }) => (second.data_offsets = first.data_offsets)),
+    "bad-model",
+    "overlaps",
+  ],
+  ["a gap between tensors", withHeader(({ first }) => first.data_offsets[1]--), "bad-model", "follows a gap"],
   ["empty weights", { "model.safetensors": "" }, "bad-model", "is cut short"],
   ["a web page for weights", { "model.safetensors": "<!doctype html><html>" }, "bad-model", "not a safetensors file"],
   ["a cut config", { "config.json": FILES["config.json"].subarray(0, 50) }, "bad-model", "config.json, line 4"],

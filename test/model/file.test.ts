@@ -2,7 +2,6 @@ import { createHash } from "node:crypto";
 import { bytesToHex } from "@noble/hashes/utils.js";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { bytesOf } from "../../src/contract/digest.ts";
 import { type ErrorCode, TallystickError } from "../../src/contract/errors.ts";
 import { type Packable, pack, unpack } from "../../src/contract/pack.ts";
 import { type Matrix, rowBytes, tensorBytes } from "../../src/contract/tensor.ts";
@@ -15,6 +14,7 @@ import {
   expectRejection,
   FIXTURE_ID,
   idOfFile,
+  modelFileOf,
   openModel,
   TENSORS,
   withTensors,
@@ -50,10 +50,8 @@ function specifiedId(manifest: Uint8Array, contents: Uint8Array[]): string {
   return sha256(Buffer.from("tallystick/model\0"), level[0]).toString("hex");
 }
 
-function framed(manifest: Uint8Array, label: Uint8Array = FILE.subarray(LABEL_START, -40)): Buffer {
-  const lengths = bytesOf(Uint32Array.of(manifest.length, label.length));
-  return Buffer.concat([FILE.subarray(0, MANIFEST_START), manifest, label, lengths, sha256(label)]);
-}
+const framed = (manifest: Uint8Array, label: Uint8Array = FILE.subarray(LABEL_START, -40)): Buffer =>
+  modelFileOf(FILE.subarray(12, MANIFEST_START), manifest, label);
 
 const withFields = (changes: Record<string, Packable>): Buffer => framed(pack({ ...MANIFEST, ...changes }));
 
@@ -73,17 +71,17 @@ test("the file is laid out, and its id derived, as the contract says", async () 
   expect(origin).toEqual({ repository: null, commit: null, recipe: "q8/1", importer: "llama/1" });
 });
 
-test("the id does not depend on how the bytes arrive", () => {
+test("the id does not depend on how the bytes arrive", async () => {
   const lengths = fc.array(fc.constantFrom(0, 1, 65_535, 65_536, 65_537, 131_072, 200_000), { maxLength: 5 });
-  fc.assert(
-    fc.property(lengths, fc.constantFrom(999, 65_535, 65_536, 70_000, 2 ** 20), (lengths, run) => {
+  await fc.assert(
+    fc.asyncProperty(lengths, fc.constantFrom(999, 65_535, 65_536, 70_000, 2 ** 20), async (lengths, run) => {
       const contents = lengths.map((length, index) => Buffer.alloc(length, `tensor ${index}.`));
       const hasher = new ModelHasher();
       for (const bytes of contents) {
-        for (let start = 0; start < bytes.length; start += run) hasher.update(bytes.subarray(start, start + run));
+        for (let start = 0; start < bytes.length; start += run) await hasher.update(bytes.subarray(start, start + run));
         hasher.endTensor();
       }
-      expect(bytesToHex(hasher.id(ENCODED_MANIFEST))).toBe(specifiedId(ENCODED_MANIFEST, contents));
+      expect(bytesToHex((await hasher.finish(ENCODED_MANIFEST)).id)).toBe(specifiedId(ENCODED_MANIFEST, contents));
     }),
   );
 });

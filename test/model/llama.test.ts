@@ -102,6 +102,7 @@ test.each<[object, ErrorCode, string]>([
   [{ model_type: undefined }, "unsupported", "model_type is missing"],
   [{ architectures: ["LlamaForSequenceClassification"] }, "unsupported", "LlamaForSequenceClassification"],
   [{ architectures: ["CustomForCausalLM"] }, "unsupported", '"CustomForCausalLM", not LlamaForCausalLM'],
+  [{ transformers_weights: "other.safetensors" }, "unsupported", "transformers_weights"],
   [{ quantization_config: { quant_method: "gptq" } }, "unsupported", "quantization_config"],
   [{ hidden_act: "gelu" }, "unsupported", 'hidden_act "gelu"'],
   [{ rope_scaling: { type: "dynamic", factor: 2 } }, "unsupported", 'rope_type "dynamic"'],

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { bytesToHex } from "@noble/hashes/utils.js";
 import { expect, onTestFinished } from "vitest";
-import { bytesOf } from "../../src/contract/digest.ts";
+import { bytesOf, sha256 } from "../../src/contract/digest.ts";
 import { type ErrorCode, TallystickError } from "../../src/contract/errors.ts";
 import type { Checkpoint } from "../../src/model/checkpoint.ts";
 import { convert, prepareConversion } from "../../src/model/convert.ts";
@@ -49,6 +49,13 @@ export async function converted(changes?: Files, recipe = "q8/1"): Promise<Buffe
     chunks.push(Uint8Array.from(bytes));
   });
   return Buffer.concat(chunks);
+}
+
+/** A model file of these parts, whatever they hold. */
+export function modelFileOf(tensors: Uint8Array, manifest: Uint8Array, label: Uint8Array): Buffer {
+  const lengths = bytesOf(Uint32Array.of(manifest.length, label.length));
+  const header = Buffer.from("89544c4d0d0a1a0a01000000", "hex");
+  return Buffer.concat([header, tensors, manifest, label, lengths, sha256(label)]);
 }
 
 export function openModel(bytes: Uint8Array): Promise<ModelFile> {

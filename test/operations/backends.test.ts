@@ -1,5 +1,8 @@
 import { expect, test } from "vitest";
+import { pieceDigests } from "../../src/contract/digest.ts";
+import { compile } from "../../src/contract/program.ts";
 import { cpuMissing, HOST_VARIANTS, VARIANTS } from "../support/backends.ts";
+import { hex } from "../support/tiny.ts";
 
 // Each property covers every variant that runs here, so this is where a missing addon shows.
 test("the properties cover the cpu back end", ({ skip }) => {
@@ -12,3 +15,22 @@ test.each(VARIANTS)("$label is the back end and arithmetic that were asked for",
   const { name, arithmetic } = await backend(1);
   expect(label.split(" ").slice(0, 2)).toEqual([name, arithmetic]);
 });
+
+test.each(VARIANTS.filter(({ label }) => /avx|cuda.* direct$/.test(label)))(
+  "$label hashes pieces of logits as Node does, at every length",
+  async ({ backend }) => {
+    for (const width of [1, 13, 14, 16, 1023, 1024, 1025, 2048, 17 * 1024 + 29]) {
+      const vector = { type: "vector", name: "v", width, exponent: 0 };
+      const machine = await (await backend(2)).open(
+        compile([{ op: "constant", name: "x", layer: null, inputs: [], vector: "v" }], [vector]),
+      );
+      const digits = Int32Array.from({ length: 19 * width }, (_, index) => Math.imul(index + 1, 2654435761));
+      const expected = Buffer.concat(
+        Array.from({ length: 19 }, (_, row) => pieceDigests(digits.subarray(row * width, (row + 1) * width))),
+      );
+      machine.write(0, { digits, exponents: new Int32Array(19) });
+      expect(hex(machine.digestPieces(0, 19))).toBe(hex(expected));
+      machine.close();
+    }
+  },
+);

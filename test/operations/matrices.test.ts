@@ -2,6 +2,7 @@
 import fc from "fast-check";
 import { test } from "vitest";
 import { affordable, batchSize, holds, oneStep, size } from "./property.ts";
+import { times } from "./random.ts";
 import { step } from "./scenario.ts";
 import { anyMatrix, GROUPS } from "./tensors.ts";
 import { anyValue } from "./values.ts";
@@ -32,6 +33,18 @@ test.each([
     const count = affordable(batch, (shape.rows + 8) * width, 400_000);
     return oneStep(step("linear", "y", ["x"], { matrix: "matrix" }), [anyMatrix(random, shape)], count, () => ({
       inputs: [anyValue(random, width)],
+    }));
+  }),
+);
+
+// Winograd's form adds codes to digits in 16 bits. It needs a batch of eight tiles, and tiles of lists that leave room.
+test.each([32_640, 32_641, 32_767])("linear on a large batch whose digits reach ±%d", (peak) =>
+  holds({ rows: size(6, 33), width: size(140), group }, (shape, random) => {
+    const digit = () => (random.chance(0.5) ? sign * peak : random.between(-32_000, 32_000));
+    const sign = random.sign();
+    const tensors = [anyMatrix(random, { name: "matrix", ...shape })];
+    return oneStep(step("linear", "y", ["x"], { matrix: "matrix" }), tensors, 67, () => ({
+      inputs: [{ digits: times(shape.width, () => BigInt(digit())), exponent: -15 }],
     }));
   }),
 );

@@ -1,10 +1,12 @@
 // A scenario becomes a script of calls, with the oracle's answers in it. Every back end then plays that script.
+
 import { deepStrictEqual } from "node:assert";
 import type { Step } from "../../src/contract/plan.ts";
 import { compile, type Program } from "../../src/contract/program.ts";
 import { rowBytes } from "../../src/contract/tensor.ts";
-import { type Batch, type Machine, type SealSums, UPLOAD_ROWS, type Values } from "../../src/engine/backend.ts";
+import type { Batch, Machine, SealSums, Values } from "../../src/engine/backend.ts";
 import { readStored } from "../../src/engine/pages.ts";
+import { RUN_ROWS } from "../../src/model/file.ts";
 import { Oracle, type Row } from "../oracle/plan.ts";
 import type { StoredTensor } from "../oracle/tensors.ts";
 import type { Value } from "../oracle/values.ts";
@@ -121,7 +123,7 @@ function uploads({ tensor, bytes }: StoredTensor, index: number, random: Random)
   const view = new Uint8Array(bytes.length + 1).subarray(1);
   view.set(bytes);
   if (tensor.type !== "matrix") return [(machine) => machine.upload(index, 0, view)];
-  const run = UPLOAD_ROWS * random.pick([1, 1, 2, 1024]);
+  const run = RUN_ROWS * random.pick([1, 1, 2, 1024]);
   return times(Math.ceil(tensor.rows / run), (i) => {
     const records = view.subarray(i * run * rowBytes(tensor), (i + 1) * run * rowBytes(tensor));
     return (machine) => machine.upload(index, i * run, records);

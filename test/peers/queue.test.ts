@@ -2,9 +2,11 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:net";
+import { Queue, Worker } from "bullmq";
 import { Redis } from "ioredis";
-import { afterAll, afterEach, expect, test } from "vitest";
+import { afterAll, afterEach, expect, test, vi } from "vitest";
 import { formatKey } from "../../src/evidence/keys.ts";
+import { QUEUE_NAME } from "../../src/host/queue/connection.ts";
 import { workspace } from "../support/cli.ts";
 import { forge } from "../support/forge.ts";
 import { hex, loadTiny, memoryNotary, SIGNER, TINY, turnOn, user } from "../support/tiny.ts";
@@ -158,6 +160,59 @@ test("an audit that is interrupted takes its conversations back", async () => {
   child.kill("SIGINT");
   expect([(await ended).status, await jobs()]).toEqual([130, []]);
   client.disconnect();
+});
+
+test("a job that has been started three times, however those ended, is given up", async () => {
+  const { url, port } = await startValkey();
+  const client = new Redis({ host: "127.0.0.1", port, password: PASSWORD });
+  const jobs = () => client.keys("*:*-*-*-*-*");
+  const { ended } = audit(url, ["single"]);
+  await expect.poll(jobs, { timeout: 30_000 }).toHaveLength(1);
+  await client.hset((await jobs())[0], "ats", 3);
+  client.disconnect();
+  await startWorker(url, "one", []);
+  expect(await ended).toMatchObject({
+    status: 3,
+    lines: [{ code: "queue-unavailable", message: expect.stringContaining("3 tries") }],
+  });
+});
+
+test("a worker removes what a killed audit left an hour ago, though no other job comes", async () => {
+  const { url, port } = await startValkey();
+  const connection = { host: "127.0.0.1", port, password: PASSWORD };
+  const queue = new Queue(QUEUE_NAME, { connection });
+  const finish = async ({ name }) => name === "good" || Promise.reject(new Error("bad"));
+  const earlier = new Worker(QUEUE_NAME, finish, { connection });
+  const finished = async () => (await queue.getJobs(["completed", "failed"])).map(({ id }) => id).sort();
+  for (const [batch, minutes] of [61, 50].entries()) {
+    const clock = vi.spyOn(Date, "now").mockReturnValue(Date.now() - 60_000 * minutes);
+    for (const name of ["good", "bad"]) await queue.add(name, {}, { jobId: `${name}-${minutes}` });
+    await expect.poll(finished, { timeout: 30_000 }).toHaveLength(2 * (batch + 1));
+    clock.mockRestore();
+  }
+  await earlier.close();
+  await startWorker(url, "one", []);
+  await expect.poll(finished, { timeout: 30_000 }).toEqual(["bad-50", "good-50"]);
+  await queue.close();
+});
+
+test("the password in the environment also serves a URL that names a user", async () => {
+  const { port } = await startValkey();
+  const client = new Redis({ host: "127.0.0.1", port, password: PASSWORD });
+  await client.acl("SETUSER", "an@auditor", "on", ">other", "~*", "+@all");
+  client.disconnect();
+  for (const [login, password] of [
+    ["an%40auditor@", "other"],
+    ["", PASSWORD],
+  ]) {
+    const env = { ...at("one").env, TALLYSTICK_QUEUE_PASSWORD: password };
+    const { child } = start(["worker", "--queue", `redis://${login}127.0.0.1:${port}`], { env });
+    await heard(adopt(child).stderr, /Waiting for jobs/);
+  }
+  expect(await call(["worker", "--queue", `redis://:100%@127.0.0.1:${port}`])).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining("%25"),
+  });
 });
 
 test("a frozen worker is given up on, and a revoked one's results are not resumed", async () => {

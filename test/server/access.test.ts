@@ -29,8 +29,8 @@ describe("with keys", async () => {
   const { post, get, raw, url } = await serve({ apiKeys: ["first", "second"] });
   const ask = async (key, more = {}) => (await post({ ...ASK, ...more }, { key })).json();
 
-  test("everything but health needs one", async () => {
-    const paths = ["/v1/models", "/metrics", "/v1/ledger/checkpoint", "/v1/key", "/other"];
+  test("everything but health and the pages needs one", async () => {
+    const paths = ["/v1/models", "/metrics", "/v1/ledger/checkpoint", "/v1/key", "/other", `/models/${model.id}.tlm`];
     for (const key of ["none", "", "firs"])
       expect(await Promise.all(paths.map(async (each) => (await get(each, key)).status))).toEqual(paths.map(() => 401));
     expect([(await ask("none")).error.code, (await get("/health")).status]).toEqual(["invalid_api_key", 200]);
@@ -125,4 +125,35 @@ describe("the command", () => {
       stderr: expect.stringMatching(message),
     });
   });
+});
+
+test("the pages come with a strict policy and no key, and the model's file is there by its id alone", async () => {
+  const { get } = await serve({ apiKeys: ["first"] });
+  const html = await (await get("/verify")).text();
+  const script = /src="(assets.*?)"/.exec(html)[1];
+  for (const each of ["/", "/verify", `/${script}`]) {
+    const { status, headers } = await get(each);
+    expect([status, headers.get("content-security-policy")]).toEqual([
+      200,
+      expect.stringMatching(/^default-src 'none'; script-src 'self' 'wasm-unsafe-eval';/),
+    ]);
+  }
+  expect((await get(`/${script.replace("verifier.js", "..%2F..%2Fpackage.json")}`)).status).toBe(404);
+  const { source } = model.file;
+  expect(await bytesOf(await get(`/models/${model.id}.tlm`, "first"))).toEqual(await source.read(0, source.size));
+  expect((await get(`/models/${"0".repeat(64)}.tlm`, "first")).status).toBe(404);
+  expect((await (await serve({ modelDownload: false })).get(`/models/${model.id}.tlm`)).status).toBe(403);
+});
+
+test("page refuses a folder that is in use, and a hub that could change its markup or policy", async () => {
+  expect(await call(["page", "--out", "site"])).toMatchObject({ status: 0 });
+  expect(await call(["page", "--out", "site"])).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining("not empty"),
+  });
+  for (const hub of ["https://a;script-src", "javascript:1", "https://a/'b", "https://user@a"])
+    expect(await call(["page", "--out", "other", "--hub", hub])).toMatchObject({
+      status: 2,
+      stderr: expect.stringContaining("--hub"),
+    });
 });

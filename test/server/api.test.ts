@@ -111,6 +111,8 @@ test("log-probabilities are the oracle's, and the best come first", async () => 
     best.map((token) => Number(logProbability(logits, token)) / 65_536),
   );
   expect(choices[0].logprobs.token_logprobs).toEqual([logprobs[0].logprob]);
+  const [alone] = (await client.completions.create({ prompt: [5, 6], max_tokens: 1, logprobs: 0 })).choices;
+  expect(alone.logprobs.top_logprobs).toEqual([{ [alone.logprobs.tokens[0]]: alone.logprobs.token_logprobs[0] }]);
 });
 
 describe("a saved response that was changed is not this receipt's", async () => {
@@ -181,6 +183,8 @@ test("null fields, text parts and fields that ask for nothing change nothing", a
     stop: null,
     tools: [],
     tool_choice: "none",
+    functions: [],
+    function_call: "none",
     response_format: { type: "text" },
     user: "u",
     stream: null,

@@ -191,10 +191,10 @@ test.each([
   expect(await check(saved(completion))).toMatchObject([{ outcome: "verified", complete: reason !== null }]);
 });
 
-test("a broken seal signs nothing, and the stream says that its text is unchecked", async () => {
+test("a broken seal signs nothing, the stream says that its text is unchecked, and health fails", async () => {
   const faulty = await SigningModel.open(TINY, { home });
   faulty.loaded = await loadTiny({ backend: withFlippedWeight(fastBackend) });
-  const [{ client, notices }, before] = [await serve({}, faulty), stored()];
+  const [{ client, notices, get }, before] = [await serve({}, faulty), stored()];
   await expect(client.chat.completions.create({ ...LONG, max_tokens: 3 })).rejects.toMatchObject({
     status: 500,
     code: "seal-broken",
@@ -202,7 +202,10 @@ test("a broken seal signs nothing, and the stream says that its text is unchecke
   await expect(client.chat.completions.stream({ ...LONG, max_tokens: 3 }).finalChatCompletion()).rejects.toThrow(
     /unchecked and unsigned/,
   );
-  expect([stored(), notices.length]).toEqual([before, 2]);
+  expect([stored(), notices.length, (await get("/health")).status]).toEqual([before, 2, 503]);
+  faulty.loaded = await loadTiny();
+  await client.chat.completions.create({ ...LONG, max_tokens: 3 });
+  expect((await get("/health")).status).toBe(200);
 });
 
 test("a ledger that cannot be written gives 507, whose cause only the operator sees", async () => {

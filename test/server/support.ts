@@ -5,6 +5,7 @@ import { verify } from "../../src/library/index.ts";
 import { SigningModel } from "../../src/library/model.ts";
 import { startServer } from "../../src/server/server.ts";
 import { workspace } from "../support/cli.ts";
+import { withLimits } from "../support/limits.ts";
 import { TINY } from "../support/tiny.ts";
 
 /** Servers in this process, on free loopback ports, for one tiny model in one home. */
@@ -16,7 +17,8 @@ export async function servers() {
   });
   const model = await SigningModel.open(TINY, { home: space.home, threads: 2 });
 
-  async function serve(options = {}, served = model) {
+  async function serve({ limits, ...options } = {}, served = model) {
+    if (limits) withLimits(limits);
     const notices = [];
     const defaults = { home: space.home, host: "127.0.0.1", port: 0, names: ["tiny"], maxRunning: 64, maxQueued: 1024 };
     const server = await startServer(served, { ...defaults, onNotice: (message) => notices.push(message), ...options });

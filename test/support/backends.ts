@@ -3,7 +3,7 @@ import { TallystickError } from "../../src/contract/errors.ts";
 import type { Backend } from "../../src/engine/backend.ts";
 import { cpuBackend, cpuInstructionSets } from "../../src/host/cpu.ts";
 import { cudaBackend } from "../../src/host/cuda.ts";
-import { wasmBackend } from "../../src/host/wasm.ts";
+import { wasm } from "../../src/host/wasm.ts";
 
 /** One way of running the operations: a back end, an arithmetic and a set of kernels. */
 export interface Variant {
@@ -33,9 +33,9 @@ const { sets, missing } = findInstructionSets();
 export const cpuMissing = missing;
 
 export const HOST_VARIANTS: Variant[] = [
-  variant("wasm direct", (threads) => wasmBackend({ arithmetic: "direct", threads })),
-  variant("wasm direct scalar", (threads) => wasmBackend({ arithmetic: "direct", threads, scalar: true })),
-  variant("wasm ring", (threads) => wasmBackend({ arithmetic: "ring", threads })),
+  variant("wasm direct", (threads) => wasm.backend({ arithmetic: "direct", threads })),
+  variant("wasm direct scalar", (threads) => wasm.backend({ arithmetic: "direct", threads, scalar: true })),
+  variant("wasm ring", (threads) => wasm.backend({ arithmetic: "ring", threads })),
   ...sets.flatMap((instructionSet) =>
     (["direct", "ring"] as const).map((arithmetic) =>
       variant(`cpu ${arithmetic} ${instructionSet}`, (threads) => cpuBackend({ arithmetic, threads, instructionSet })),

@@ -8,6 +8,10 @@ import { afterAll } from "vitest";
 
 export const PROGRAM = fileURLToPath(new URL("../../bin/tallystick.js", import.meta.url));
 
+export const SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac";
+/** Kept between runs, to save that model's download. */
+export const KEPT_HOME = fileURLToPath(new URL("../../build-test-home", import.meta.url));
+
 /** A scratch folder with a home in it, both with awkward names. */
 export function workspace() {
   const folder = mkdtempSync(join(tmpdir(), "tallystick é "));
@@ -15,8 +19,12 @@ export function workspace() {
   const home = join(folder, "home");
   const path = (name: string) => join(folder, name);
 
-  const start = (args: string[], { env = {}, program = PROGRAM } = {}) => {
-    const child = spawn(process.execPath, [program, ...args], {
+  const start = (args: string[], { env = {}, program = PROGRAM, uid = undefined, roomKiB = undefined } = {}) => {
+    // A limit on the size of files makes a write fail half way, as a full disk does.
+    const shell = roomKiB === undefined ? [] : ["bash", "-c", `ulimit -f ${roomKiB}; exec "$@"`, "-"];
+    const [command, ...rest] = [...shell, process.execPath, program, ...args];
+    const child = spawn(command, rest, {
+      uid,
       cwd: folder,
       env: { ...process.env, TALLYSTICK_HOME: home, ...env },
     });

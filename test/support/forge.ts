@@ -17,12 +17,17 @@ export function takeApart(receipt: Uint8Array) {
 export function forge(receipt: Uint8Array, edit, { signer = SIGNER, last = (_statement) => {} } = {}): Uint8Array {
   const parts = takeApart(receipt);
   edit(parts);
-  const { statement, salt } = parts;
+  parts.statement.promptTokens = parts.inputs.prompt.length;
+  parts.statement.outputTokens = parts.output.tokens.length;
+  return signParts(parts, { signer, last });
+}
+
+/** The transcript's parts may be of any shape. */
+export function signParts(parts, { signer = SIGNER, last = (_statement) => {}, keepsDigests = false } = {}) {
+  const { salt } = parts;
   const [inputs, output] = [pack(parts.inputs), pack(parts.output)];
-  statement.inputs = digest("inputs", salt, inputs);
-  statement.output = digest("output", salt, output);
-  statement.promptTokens = parts.inputs.prompt.length;
-  statement.outputTokens = parts.output.tokens.length;
+  const digests = { inputs: digest("inputs", salt, inputs), output: digest("output", salt, output) };
+  const statement = { ...parts.statement, ...(keepsDigests ? {} : digests) };
   last(statement);
   const transcript = Buffer.concat([salt, new Uint8Array(Uint32Array.of(inputs.length).buffer), inputs, output]);
   return encodeEnvelope(signEnvelope(KIND.receipt, pack(statement), transcript, signer));

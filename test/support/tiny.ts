@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { ed25519 } from "@noble/curves/ed25519.js";
 import { loadModel } from "../../src/audit/model.ts";
-import { runTurn } from "../../src/audit/turn.ts";
+import { prepareTurn, runPrepared } from "../../src/audit/turn.ts";
 import { MODULES } from "../../src/host/backends.ts";
 import { folderCheckpoint } from "../../src/host/folder.ts";
 import { convert, prepareConversion } from "../../src/model/convert.ts";
@@ -62,6 +62,10 @@ export function memoryNotary() {
 }
 
 export const user = (content: string) => ({ role: "user", content });
+
+export async function runTurn(model, notary, request: Uint8Array, options = {}) {
+  return runPrepared(model, notary, prepareTurn(model, request, options), options);
+}
 
 /** A turn of eight tokens, unless the request says otherwise. */
 export function turnOn(model, request = {}, { notary = memoryNotary(), ...options } = {}) {

@@ -63,8 +63,8 @@ export function sentencePiece({ bos = {}, eos = {}, ...fields } = {}) {
   };
 }
 
-export async function open({ tokenizer = byteLevel(), template = TEMPLATE, specialTokens = {}, limits } = {}) {
-  const text = await openText({ tokenizer: Buffer.from(JSON.stringify(tokenizer)), template, specialTokens }, limits);
+export async function open({ tokenizer = byteLevel(), template = TEMPLATE, specialTokens = {} } = {}) {
+  const text = await openText({ tokenizer: Buffer.from(JSON.stringify(tokenizer)), template, specialTokens });
   onTestFinished(() => text.close());
   return text;
 }

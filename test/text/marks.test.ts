@@ -84,6 +84,7 @@ describe("a control token that the user typed stays text", () => {
     const tokenizer = sentencePiece();
     tokenizer.model.byte_fallback = false;
     expect(pieces((await open({ tokenizer })).encodePlain("aé"))).toBe("<s> ▁a <unk>");
+    expect(pieces((await open({ tokenizer })).encodePlain("é<unk>"))).toBe("<s> ▁ <unk> < <unk> <unk> <unk> >");
   });
 });
 

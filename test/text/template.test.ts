@@ -1,8 +1,10 @@
 import { describe, expect, test, vi } from "vitest";
+import { withLimits } from "../support/limits.ts";
 import { chat, decode, expectRefusal, open, user } from "./build.ts";
 
 async function render(template, templateArguments = {}, { timeMs = 0, limits } = {}) {
-  const text = await open({ template, limits });
+  withLimits(limits);
+  const text = await open({ template });
   return decode(text, chat(text, [user("hi")], templateArguments, timeMs));
 }
 
@@ -69,11 +71,15 @@ describe("refuses", () => {
     "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
     "{% set n = namespace(v=1) %}{% for a in range(60) %}{% set n.v = [n.v, n.v] %}{% endfor %}{{ n.v | tojson }}",
   ])("endless work: %s", async (template) => {
-    await expectRefusal(() => render(template, {}, { limits: { steps: 1e5 } }), "local-limit", /limit of 100000 steps/);
+    await expectRefusal(
+      () => render(template, {}, { limits: { templateSteps: 1e5 } }),
+      "local-limit",
+      /limit of 100000 steps/,
+    );
   });
 
   test("output past the limit", async () => {
-    const limits = { outputBytes: 10 };
+    const limits = { templateOutputBytes: 10 };
     expect(await render("{{ 'x' * 9 }}y", {}, { limits })).toBe("xxxxxxxxxy");
     await expectRefusal(() => render("{{ 'x' * 10 }}y", {}, { limits }), "local-limit", /limit of 10 bytes/);
     await expectRefusal(() => render("{{ 'x' * 67108865 }}"), "local-limit", /limit of 67108864 bytes/);

@@ -8,6 +8,7 @@ import { encodeProof } from "../../src/evidence/proof.ts";
 import { firstLeaves } from "../../src/model/id.ts";
 import { check, refuted, shelfOf, undecided, VERIFIED } from "../audit/check.ts";
 import { withFaultAt, withFlippedWeight } from "../support/faults.ts";
+import { withLimits } from "../support/limits.ts";
 import { fastBackend, hex, SIGNER, signerOf } from "../support/tiny.ts";
 import { crossCheck, layout, openAt, resign, suite, traceOn } from "./support.ts";
 
@@ -74,6 +75,16 @@ test("a wrong pick of the sampler is located, and proved", async () => {
   expect(await judge(await ruling.prove())).toMatchObject({ ...VERIFIED, operation: "sample" });
   for (const position of [0, 228, 229, 250, 299])
     expect((await judge(await openAt(honest, { ...place, position }))).code).toBe("no-fault");
+});
+
+test("a proof about attention is judged up to a limit on its digits, and is undecided past that", async () => {
+  const step = plan.findIndex(({ op }) => op === "attention");
+  const proof = await (await crossCheck(honest, await traceOn(withFaultAt(fastBackend, 2, step)))).prove();
+  const digits = 3 * layout.widthOf(step);
+  withLimits({ proofDigits: digits });
+  expect(await judge(proof)).toMatchObject(VERIFIED);
+  withLimits({ proofDigits: digits - 1 });
+  expect(await judge(proof)).toMatchObject(undecided("local-limit", /proofDigits/));
 });
 
 test("a flipped weight is located at its matrix", async () => {

@@ -8,14 +8,14 @@ import { merkleRoot, splitHashes } from "../../src/contract/merkle.ts";
 import { pack } from "../../src/contract/pack.ts";
 import { KIND, signEnvelope } from "../../src/evidence/envelope.ts";
 import { encodeTrace } from "../../src/evidence/trace.ts";
-import { startJudge } from "../../src/host/backends.ts";
 import { Tape } from "../../src/host/scratch.ts";
+import { wasm } from "../../src/host/wasm.ts";
 import { memorySource } from "../../src/model/file.ts";
 import { fastBackend, SIGNER } from "../support/tiny.ts";
 
 export const suite = { file: await suiteModel(), work: suiteWork() };
 export const layout = new Layout(suite.file, suite.work);
-const judge = await startJudge();
+const judge = await wasm.startJudge();
 
 export function traceOn(backend, task = suite, signer = SIGNER) {
   return makeTrace(backend, { ...task, signer, spool: new Tape() });
@@ -35,6 +35,7 @@ export async function crossCheck(a, b, { file = suite.file, witness = fastBacken
 
 /** A proof about any place of a trace, whether or not it is wrong there. */
 export async function openAt(trace, place) {
+  const layout = new Layout(suite.file, trace.work);
   const { machine, hashed } = await loadMachine(suite.file, fastBackend);
   const inputs = await gatherInputs(machine, layout, trace, layout.indexOf(place)).finally(() => machine.close());
   return makeProof(trace, layout, hashed, place, inputs);

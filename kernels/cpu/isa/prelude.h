@@ -8,11 +8,14 @@
 //   kTile                     lists multiplied at once; 2 * kTile vectors must fit the registers
 //   broadcast(pair)           one int32 in every lane
 //   loadPairs(int8 or int16)  kLanes pairs, as int16
+//   load(int32)               kLanes numbers
 //   loadFactors(int16)        kLanes numbers, as int32
 //   addDots(sums, a, b)       sums + the dot product of each lane's pairs
-//   addProducts(totals, a, b) totals[i] += lane laneOf(i) of a, times that of b, in 64 bits
-//   lookUp(levels, bytes, low, high)  the levels that the low and the high halves of a vector of bytes select
-//   store(int32, vector)
+//   addProducts(totals, a, b) totals[i] += lane laneOf(i) of a, times that of b, in 64 bits;
+//                             addProducts<true> may rely on all lanes of b being equal
+//   loadLevels(int8)          a table of 16 levels, in the form that lookUp wants
+//   lookUp(table, indices, n) for each int16 of indices, the level that its nibble n selects
+//   store(address, vector)
 #pragma once
 
 #include <algorithm>
@@ -23,12 +26,16 @@
 #include <utility>
 
 #include "../../common/ring.h"
+#include "../../common/sha256.h"
 #include "../cpu.h"
 #include "../pool.h"
 
 #define TALLYSTICK_PRAGMA(text) _Pragma(#text)
 
-#ifdef __clang__
+#if defined(SIMDE_VERSION)  // the tests' stand-in for instructions that their processor lacks
+#define BEGIN_TARGET(features)
+#define END_TARGET
+#elif defined(__clang__)
 #define BEGIN_TARGET(features) \
   TALLYSTICK_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
 #define END_TARGET TALLYSTICK_PRAGMA(clang attribute pop)

@@ -53,24 +53,26 @@ inline void rope(Value x, int position, const uint64_t* frequencies, int count, 
   y.exponent = narrow(wide, y.width, x.exponent - 30, 32, y.digits);
 }
 
-// y[i] = curve(x[i], e)
-inline void curve(Value x, const int32_t* __restrict points, int32_t* __restrict y) {
+// y[i] = curve(x[i], e). Each pair of neighbouring points is fetched by one plain load, which beats a gather.
+inline void curve(Value x, const int32_t* __restrict points, int32_t* __restrict y, int64_t* __restrict pairs) {
   const int exponent = x.exponent;
   for (int i = 0; i < x.width; i++) y[i] = curvePlace(x.digits[i], exponent);
-  for (int i = 0; i < x.width; i++) y[i] = curveAt(points, y[i]);
+  UNROLL(8) for (int i = 0; i < x.width; i++) std::memcpy(pairs + i, points + (y[i] >> 12), sizeof *pairs);
+  for (int i = 0; i < x.width; i++)
+    y[i] = between(static_cast<int32_t>(pairs[i]), static_cast<int32_t>(pairs[i] >> 32), y[i]);
 }
 
 inline void gate(Value x, Value z, const int32_t* points, Value y, int64_t* wide) {
-  curve(x, points, y.digits);
+  curve(x, points, y.digits, wide);
   for (int i = 0; i < y.width; i++) wide[i] = int64_t{multiplyQ24(x.digits[i], y.digits[i])} * z.digits[i];
   y.exponent = narrow(wide, y.width, x.exponent + z.exponent, 16, y.digits);
 }
 
 // `points` is null without a cap.
-inline void logits(Value x, const int32_t* points, int32_t factor, Value y) {
+inline void logits(Value x, const int32_t* points, int32_t factor, Value y, int64_t* wide) {
   const int shift = -(x.exponent + 16);
   if (points) {
-    curve(x, points, y.digits);
+    curve(x, points, y.digits, wide);
     for (int i = 0; i < y.width; i++) y.digits[i] = multiplyQ24(y.digits[i], factor);
   } else if (shift > 0) {
     for (int i = 0; i < y.width; i++) y.digits[i] = roundRight(x.digits[i], shift);

@@ -2,12 +2,16 @@
 #pragma once
 
 #include "cache.h"
+#include "digest.h"
 #include "matrix.h"
 
 class Slot {
  public:
-  // `linear` writes whole panels, so rows are padded to them.
-  explicit Slot(int width) : width_(width), stride_(roundUp(width, most(kPanel, kStrip))) {}
+  // `linear` writes whole panels, so rows are padded to them. With an odd number of strips, a tile's rows do not all
+  // fall in one set of the processor's cache.
+  explicit Slot(int width) : width_(width), stride_((stripsOf(width) | 1) * kStrip) {
+    static_assert(kStrip % kPanel == 0);
+  }
 
   void reserve(size_t rows) {
     digits_.reserve(rows * stride_);
@@ -57,10 +61,12 @@ class State : public Machine {
 
   void read(int index, std::span<int32_t> digits, std::span<int32_t> exponents) override {
     const Slot& slot = sizedSlot(index, digits.size(), exponents.size());
-    for (int row = 0; row < std::ssize(exponents); row++) {
-      std::copy_n(slot[row].digits, slot.width(), &digits[row * static_cast<size_t>(slot.width())]);
-      exponents[row] = slot[row].exponent;
-    }
+    pool_.share(static_cast<int>(exponents.size()), [&](int begin, int end, int) {
+      for (int row = begin; row < end; row++) {
+        std::copy_n(slot[row].digits, slot.width(), &digits[row * static_cast<size_t>(slot.width())]);
+        exponents[row] = slot[row].exponent;
+      }
+    });
   }
 
   void write(int index, std::span<const int32_t> digits, std::span<const int32_t> exponents) override {
@@ -72,6 +78,29 @@ class State : public Machine {
   }
 
   void readPage(int cache, int page, std::span<int32_t> numbers) override { caches_.at(cache).read(page, numbers); }
+
+  void digestPieces(int index, int rows, std::span<uint8_t> digests) override {
+    const int width = slots_.at(index).width();
+    const size_t each = divideUp(width, kPiece);
+    const Slot& slot = sizedSlot(index, static_cast<size_t>(rows) * width, rows);
+    require(digests.size() == 32 * each * rows, "the digests do not have their pieces' length");
+    // Lanes must have pieces of one length, so the last of each row goes apart if it is shorter.
+    std::vector<Piece> whole, shorter;
+    for (size_t at = 0; at < each * rows; at++) {
+      const int start = static_cast<int>(at % each) * kPiece;
+      (start + kPiece <= width ? whole : shorter)
+          .push_back({slot[static_cast<int>(at / each)].digits + start, &digests[32 * at]});
+    }
+    for (const std::vector<Piece>* pieces : {&whole, &shorter}) {
+      const int count = static_cast<int>(pieces->size());
+      pool_.share(divideUp(count, kLanes), [&](int begin, int end, int) {
+        for (int at = begin * kLanes; at < end * kLanes; at += kLanes) {
+          digestTogether(std::span(*pieces).subspan(at, least(kLanes, count - at)),
+                         pieces == &whole ? kPiece : width % kPiece);
+        }
+      });
+    }
+  }
 
   std::vector<SealSums> takeSealSums() override {
     std::vector<SealSums> all;

@@ -1,6 +1,9 @@
 // Checks a fault proof: every opening, and then the one operation, on the reference. It needs no model.
+
 import { equalBytes } from "@noble/curves/utils.js";
-import { checkLimit, messageOf, TallystickError } from "../../contract/errors.ts";
+import { messageOf, TallystickError } from "../../contract/errors.ts";
+import { LIMITS } from "../../contract/limits.ts";
+import { checkLocal } from "../../contract/local-limits.ts";
 import { HASH_BYTES, isIncluded, leafHash, rootFromPath, splitHashes } from "../../contract/merkle.ts";
 import type { Program } from "../../contract/program.ts";
 import { checkTensorBytes, rowBytes } from "../../contract/tensor.ts";
@@ -15,8 +18,6 @@ import { decodeManifest } from "../../model/manifest.ts";
 import { type Input, Layout, type Location, leavesOf, type Place, type Value } from "./layout.ts";
 import { runStep, sampling } from "./tracer.ts";
 
-/** Anyone can make a proof, so the work that one may ask for has a local limit. It is 2^17 positions of 2^13 digits. */
-const MOST_ATTENDED = 2 ** 30;
 const STORED_ROWS = 256;
 
 /** What a true proof shows: the holder of this key signed a wrong output. */
@@ -145,7 +146,7 @@ export async function recompute(
   const { position, step, piece } = place;
   if (step === layout.sampleStep) return leavesOf(sampling(layout.work)(position, inputs[0][0]))[0];
   const { op, tensor } = layout.program.instructions[step];
-  const program = weights ? withRows(layout.program, step, weights) : layout.program;
+  const program = withOnePool(weights ? withRows(layout.program, step, weights) : layout.program);
   const tables = program.poolWindows.map((window) => new PageTable(new PagePool(window)));
   for (const table of tables) table.cover(0, position + 1);
   const machine = await reference.open(program);
@@ -165,12 +166,7 @@ export async function recompute(
     const fields = layout.manifest.plan[step];
     if (fields.op === "attention") {
       const [, keys, values] = inputs;
-      checkLimit(
-        "the digits that the proof attends to",
-        keys.length * layout.widthOf(step),
-        MOST_ATTENDED,
-        "local-limit",
-      );
+      checkLocal("the digits that the proof attends to", keys.length * layout.widthOf(step), "proofDigits");
       for (let row = 0; row < keys.length; row += STORED_ROWS) {
         const rows = [keys, values].map((list) => list.slice(row, row + STORED_ROWS));
         await run(layout.stepNamed(fields.cache), position + 1 - keys.length + row, rows);
@@ -181,6 +177,15 @@ export async function recompute(
   } finally {
     machine.close();
   }
+}
+
+/** A plan may have thousands of pools, and each would need a table of pages up to the position. */
+function withOnePool(program: Program): Program {
+  return {
+    ...program,
+    caches: program.caches.map((cache) => ({ ...cache, pool: 0 })),
+    poolWindows: [LIMITS.positions],
+  };
 }
 
 /** The program, with a step's matrix cut down to these records. Only that step may be run. */

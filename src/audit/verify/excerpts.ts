@@ -53,7 +53,7 @@ export class ExcerptCheck {
   }
 
   takePath(path: Envelope): void {
-    this.#reader?.takePath(path);
+    this.#attempt(() => this.#reader?.takePath(path));
   }
 
   /** Gives the trusted checkpoint that holds this receipt, if it does. */

@@ -1,6 +1,7 @@
 // The check `exchange`: the request and the response that the user holds must be this receipt's.
 import { bytesToHex } from "@noble/hashes/utils.js";
 import { decodeText } from "../../contract/decode.ts";
+import { TallystickError } from "../../contract/errors.ts";
 import { type Json, JsonNumber, type JsonObject, parseJson, stringifyJson, toJson } from "../../contract/json.ts";
 import { parseDecimal } from "../../contract/sampling.ts";
 import { Refuted, Undecided } from "../../evidence/refusal.ts";
@@ -82,6 +83,11 @@ export function checkResponse(
   return json?.has("choices") ? json : undefined;
 }
 
+export function checkResponseStart(held: string, { text }: Replayed): void {
+  const fault = textDifference(held, text.slice(0, held.length), "the response");
+  if (fault) throw new Refuted("not-this-response", "file", fault);
+}
+
 /** Saving bare text may change its byte order mark, its line ends and its last newline. */
 function asSaved(text: string): string {
   return text
@@ -94,7 +100,8 @@ function parseObject(text: string): JsonObject | undefined {
   try {
     const json = parseJson(text, "the response");
     return json instanceof Map ? json : undefined;
-  } catch {
+  } catch (error) {
+    if (error instanceof TallystickError && error.code === "local-limit") throw error;
     return undefined;
   }
 }

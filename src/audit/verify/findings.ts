@@ -1,4 +1,5 @@
 // What verification can find.
+
 import type { JsonObject } from "../../contract/json.ts";
 import type { Checkpoint } from "../../evidence/checkpoint.ts";
 import type { PublicKey } from "../../evidence/keys.ts";
@@ -7,8 +8,38 @@ import type { Message, Prompt } from "../../evidence/request.ts";
 import type { Statement } from "../../evidence/statement.ts";
 import type { Transcript } from "../../evidence/transcript.ts";
 import type { Verdict } from "../../evidence/verdict.ts";
+import type { Model } from "../model.ts";
 import type { Logprob } from "../response.ts";
 import type { Fault } from "../trace/judge.ts";
+
+/** A receipt's checklist, in the order in which it is gone through. */
+export const CHECKS = [
+  "signature",
+  "format",
+  "trust",
+  "transcript",
+  "model",
+  "settings",
+  "prompt",
+  "logits",
+  "sampling",
+  "stop",
+  "exchange",
+  "chain",
+] as const;
+export type Check = (typeof CHECKS)[number];
+
+/** Follows the checks of one receipt, for a front end that shows them as they go. It decides nothing. */
+export interface Watcher {
+  /** Every check before this one has passed. */
+  reach(check: Check): void;
+  /** What the receipt claims that the model was given. */
+  open(claim: Pick<Certified, "prompt" | "system" | "transcript">): void;
+  /** A replay begins. A second one is the reference's, to confirm a divergence. */
+  replay(model: Model): void;
+  /** The replay has picked the output token with this index. */
+  pick(index: number, token: number): void;
+}
 
 /** What the checks that need the model establish, wherever they ran. */
 export interface Replayed {
@@ -81,4 +112,36 @@ export type Outcome = Verdict["outcome"];
 export function outcomeOf({ refusal }: Finding): Outcome {
   if (!refusal) return "verified";
   return refusal instanceof Refuted ? "refuted" : "undecided";
+}
+
+/** A sound excerpt is told by its receipts' lines, and needs none of its own. */
+export function coversReceipts(finding: Finding): boolean {
+  return (
+    finding.kind === "ledger" && finding.proved !== undefined && finding.proved.entries[0] < finding.proved.entries[1]
+  );
+}
+
+/** Only whether each is there counts. */
+type Question = Partial<Record<"request" | "response" | "modelId" | "sample" | "complete" | "since", unknown>>;
+
+/** Whether a finding says anything to what was asked. A question about receipts needs a receipt. */
+export function answers({
+  request,
+  response,
+  modelId,
+  sample,
+  complete,
+  since,
+}: Question): (finding: Finding) => boolean {
+  const isAsked = (...demands: unknown[]): boolean =>
+    demands.some((demand) => demand !== undefined && demand !== false);
+  // An export with nothing new is a fair answer to `since`.
+  const needsReceipt = isAsked(request, response) || (!since && isAsked(modelId, sample, complete));
+  return (finding) => {
+    if (finding.refusal) return finding.refusal.code !== "not-sampled";
+    return (
+      finding.kind === "receipt" ||
+      (!needsReceipt && (finding.kind !== "ledger" || Boolean(finding.proved?.checkpoint.size)))
+    );
+  };
 }

@@ -43,16 +43,20 @@ export class LocalReplayer implements Replayer {
   }
 
   async #replay(model: Model, { file, origin }: Found, receipt: Receipt): Promise<Replayed> {
-    const { statement, transcript, request } = receipt;
+    const { statement, transcript, request, watcher } = receipt;
     this.#options.signal?.throwIfAborted();
     const startedMs = performance.now();
+    watcher?.reach("settings");
     checkSettings(model, request, transcript.inputs);
+    watcher?.reach("prompt");
     checkPrompt(model, request, transcript.inputs, statement);
+    watcher?.reach("logits");
     const checksMs = performance.now() - startedMs;
     // A receipt on its own has nobody to leave its pages to.
     const scope = this.#started > 1 ? "audit" : undefined;
     const options = {
       scope,
+      watcher,
       signal: this.#options.signal,
       topLogprobs: receipt.needsLogprobs ? request.topLogprobs : undefined,
     };
@@ -64,9 +68,16 @@ export class LocalReplayer implements Replayer {
   }
 
   /** Only the reference can refute, alone and on weights that it has read and hashed anew. */
-  async #confirm(found: Refuted, first: Backend, file: ModelFile, { statement, transcript }: Receipt): Promise<never> {
+  async #confirm(
+    found: Refuted,
+    first: Backend,
+    file: ModelFile,
+    { statement, transcript, watcher }: Receipt,
+  ): Promise<never> {
     const reference = await loadModel(file, await this.#options.reference(first), this.#options.modules);
-    await replay(reference, statement, transcript, { signal: this.#options.signal }).finally(() => reference.close());
+    await replay(reference, statement, transcript, { signal: this.#options.signal, watcher }).finally(() =>
+      reference.close(),
+    );
     const fault = `the ${first.name} back end here (${first.detail}) is faulty: it found that ${found.message}`;
     throw new Undecided("verifier-fault", `${fault}, and the reference agrees with the receipt`);
   }

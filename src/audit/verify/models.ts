@@ -11,11 +11,14 @@ import { oneAtATime } from "./pacing.ts";
 
 /** Where a verifier gets models. A file's label only finds it: loading hashes its bytes. */
 export interface Shelf {
-  find(id: Uint8Array): Promise<ModelFile | undefined>;
+  /** `origin` says how to convert a checkpoint that the verifier holds. */
+  find(id: Uint8Array, origin: Origin): Promise<ModelFile | undefined>;
   /** The id that this verifier got when it converted the origin itself. */
   converted(origin: Origin): Promise<Uint8Array | undefined>;
   /** Downloads and converts the origin. */
   rebuild(origin: Origin): Promise<ModelFile>;
+  /** Hears whether a file that it gave has loaded, and so has the id on its label. */
+  loaded?(file: ModelFile, isSound: boolean): void;
 }
 
 export interface Found {
@@ -33,7 +36,7 @@ export async function findModel(shelf: Shelf, { model: id, origin }: Named): Pro
   };
   const converted = await shelf.converted(origin);
   if (converted) checkOrigin(converted);
-  const held = await shelf.find(id);
+  const held = await shelf.find(id, origin);
   if (held) return { file: held, origin: converted ? "confirmed" : "claimed" };
   const file = await shelf.rebuild(origin);
   checkOrigin(file.label.id);
@@ -99,7 +102,12 @@ export class LoadedModels {
     if (!loaded) {
       const bytes = totalBytes(file.manifest.tensors);
       await this.#shrinkTo(KEPT_BYTES - bytes);
-      loaded = { model: await this.#load(file), bytes, users: new Set() };
+      const model = await this.#load(file).catch((error) => {
+        if (error.code === "bad-model" || error.code === "storage") this.#shelf.loaded?.(file, false);
+        throw error;
+      });
+      this.#shelf.loaded?.(file, true);
+      loaded = { model, bytes, users: new Set() };
     }
     this.#models.delete(id);
     this.#models.set(id, loaded);

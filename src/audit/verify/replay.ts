@@ -6,13 +6,14 @@ import type { Statement } from "../../evidence/statement.ts";
 import { MARK_BYTES, type Output, saltedLogits, type Transcript } from "../../evidence/transcript.ts";
 import { Answer } from "../answer.ts";
 import type { Model } from "../model.ts";
-import type { Replayed } from "./findings.ts";
+import type { Replayed, Watcher } from "./findings.ts";
 
 export interface ReplayOptions {
   /** Receipts of one scope share the work of a common beginning. */
   scope?: string;
   topLogprobs?: number;
   signal?: AbortSignal;
+  watcher?: Watcher;
 }
 
 type Result = Pick<Replayed, "text" | "logitsDigest" | "logprobs"> & { computeMs: number };
@@ -21,14 +22,16 @@ export async function replay(
   model: Model,
   statement: Statement,
   transcript: Transcript,
-  { scope, topLogprobs, signal }: ReplayOptions = {},
+  { scope, topLogprobs, signal, watcher }: ReplayOptions = {},
 ): Promise<Result> {
   const { salt, inputs, output: claimed } = transcript;
   const { prompt, settings } = inputs;
   const answer = new Answer(model, inputs, topLogprobs);
+  watcher?.replay(model);
   const goesOn = (): boolean => answer.stop === undefined && answer.tokens.length < claimed.tokens.length;
   const take: Job["take"] = (logits, _position, digest) => {
-    answer.advance(logits, digest());
+    const token = answer.advance(logits, digest());
+    watcher?.pick(answer.tokens.length - 1, token);
     checkLastToken(answer, claimed, prompt.length);
     return goesOn();
   };

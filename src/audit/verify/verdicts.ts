@@ -50,7 +50,7 @@ export function openVerdict(
 }
 
 /** What a trusted verifier found of exactly this receipt. A bad verdict says nothing against the receipt. */
-export function resultOf(envelope: Envelope, receipt: Envelope, trust: Trust): Replayed {
+export function replayedBy(envelope: Envelope, receipt: Envelope, trust: Trust): Replayed {
   const { key, verdict, detail } = readAnswer(envelope, receipt, trust);
   const { outcome, code, blame, position, origin, backend } = verdict;
   const [text, worker] = [utf8Decoder().decode(detail.text), formatKey(key)];

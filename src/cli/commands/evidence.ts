@@ -55,6 +55,14 @@ export function addEvidenceCommands(program: Command): void {
     .action(lazily(async () => (await import("../trace.ts")).trace));
 
   program
+    .command("page")
+    .description("write the verifier for browsers, as a static site to host anywhere")
+    .requiredOption("--out <folder>", "a new or empty folder")
+    .option("--model <model>", `put this model beside the page: ${MODEL_HELP}; repeatable`, collect)
+    .option("--hub <url>", "have the page get checkpoints from this mirror of the hub")
+    .action(lazily(async () => (await import("../page.ts")).page));
+
+  program
     .command("inspect")
     .description("show what any evidence or model file says, without verifying it")
     .argument("<file>", "a file, base64, - for standard input, or last")

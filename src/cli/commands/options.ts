@@ -1,7 +1,10 @@
 // How flags are read, and how a command is started.
+
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { oneLine } from "../../contract/escape.ts";
 import { LIMITS } from "../../contract/limits.ts";
-import { type Exit, notify, oneLine, showProgress } from "../terminal.ts";
+import { setLimits } from "../../contract/local-limits.ts";
+import { type Exit, notify, showProgress } from "../terminal.ts";
 
 export const MODEL_HELP = "a hub name (owner/name[@revision]), a checkpoint folder or a converted file";
 export const TRUST_HELP = "a key's text, file or folder; repeatable; replaces stored trust";
@@ -30,11 +33,18 @@ export function instant(text: string): number {
   );
 }
 
+/** It takes effect at once, since limits belong to the process. */
+export function localLimit(text: string): void {
+  const [, name, value] = /^(\w+)=(\d+)$/.exec(text) ?? [];
+  if (!name) throw new InvalidArgumentError("It must be a name and a whole number, such as templateSteps=1000000000.");
+  setLimits({ [name]: Number(value) });
+}
+
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
-export function choice(flags: string, help: string, choices: string[]): Option {
+export function choice(flags: string, help: string, choices: readonly string[]): Option {
   return new Option(flags, help).choices(choices).default(choices[0]);
 }
 

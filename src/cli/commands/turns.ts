@@ -2,9 +2,15 @@
 import type { Command } from "commander";
 import { collect, days, instant, lazily, MODEL_HELP, positions, shard, wholeNumber } from "./options.ts";
 
-function withSettings(command: Command): Command {
+function withModel(command: Command): Command {
   return command
     .option("--model <model>", MODEL_HELP)
+    .option("--draft <model>", "guess tokens with this smaller model, which changes no result")
+    .option("--no-speculation", "decode one token at a step, and guess none from the prompt");
+}
+
+function withSettings(command: Command): Command {
+  return withModel(command)
     .option("--system <text>", "put this system message first")
     .option("--template-args <json>", `variables for the chat template, such as '{"enable_thinking":false}'`)
     .option("--max-tokens <n>", "stop after this many tokens")
@@ -18,7 +24,6 @@ function withSettings(command: Command): Command {
     .option("--seed <n>", "seed of the draws (default: random)")
     .option("--stop <text>", "stop before this text; repeatable", collect)
     .option("--ignore-eos", "go on past the model's end of turn")
-    .option("--no-speculation", "decode one token at a step, as this release always does")
     .option("--nonce <text>", "text of your own, to tie the receipt to this call")
     .option("--context <n>", "hold fewer positions than the model can", positions);
 }
@@ -40,22 +45,18 @@ export function addTurnCommands(program: Command): void {
     .option("--receipt <file>", "also write all the receipts here")
     .action(lazily(async () => (await import("../chat.ts")).chat));
 
-  program
-    .command("batch")
+  withModel(program.command("batch"))
     .description("answer a file of requests, with one digest for all the results")
     .argument("<in>", "a request on each line, as the server takes it; - for standard input")
     .requiredOption("--out <file>", "write a completion for each here")
-    .option("--model <model>", MODEL_HELP)
     .option("--resume", "keep the results that the output has")
     .option("--shard <i/n>", "take only every nth request, from the ith", shard)
     .option("--date <date>", "the time that the template sees and the receipts claim (default: now)", instant)
     .option("--signing-key-file <file>", KEY_FILE_HELP)
     .action(lazily(async () => (await import("../batch.ts")).batch));
 
-  program
-    .command("serve")
+  withModel(program.command("serve"))
     .description("serve OpenAI's API, with a receipt for every turn")
-    .option("--model <model>", MODEL_HELP)
     .option("--alias <name>", "a name that requests may give the model; repeatable", collect)
     .option("--host <address>", "where to listen; any but loopback needs API keys", "127.0.0.1")
     .option("--port <n>", "0 takes a free one", wholeNumber(0, 65_535), 8080)
@@ -73,6 +74,7 @@ export function addTurnCommands(program: Command): void {
       "for earlier turns' beginnings (default: 128 to 1024, by the model)",
       wholeNumber(0, 2 ** 30),
     )
+    .option("--no-model-download", "do not let callers download the weights, as the verifier's page does")
     .option("--grace <seconds>", "how long running turns may go on at shutdown", wholeNumber(0, 86_400), 30)
     .action(lazily(async () => (await import("../serve.ts")).serve));
 

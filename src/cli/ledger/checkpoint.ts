@@ -4,18 +4,16 @@ import { formatSaved, verifierKeyOf } from "../../evidence/checkpoint.ts";
 import { writePieces } from "../../host/files.ts";
 import { openSigner } from "../../host/keys.ts";
 import { type Exit, notify } from "../terminal.ts";
-import { checkOut, home, type LedgerOptions, ledgers, readOwn, say, sign } from "./shared.ts";
+import { checkOut, home, type LedgerOptions, ledgers, readOwn, say } from "./shared.ts";
 
 export async function checkpoint(options: LedgerOptions & { since?: string; out?: string }): Promise<Exit> {
   await checkOut(options.out, options.since);
   const id = await chooseOrStart(options);
   const signer = await openSigner(home, "receipts", notify);
   const earlier = options.since === undefined ? undefined : await readOwn(options.since, id);
-  const signed = await sign(id, signer);
-  const pathFrom = (size: number): Uint8Array[] =>
-    ledgers.read(id, (ledger) => ledger.consistencyProof(size, signed.size));
-  const since = earlier && { size: earlier.size, path: pathFrom(earlier.size) };
-  const text = formatSaved({ checkpoint: signed, since });
+  const signed = await ledgers.checkpoint(id, signer);
+  const saved = ledgers.withConsistency(signed, earlier?.size);
+  const text = formatSaved(saved);
   if (options.out !== undefined) await writePieces(options.out, [Buffer.from(text)]);
   const fields = {
     ledger: bytesToHex(id),
@@ -23,7 +21,7 @@ export async function checkpoint(options: LedgerOptions & { since?: string; out?
     root: toBase64(signed.root),
     checkpoint: signed.text,
     verifierKey: verifierKeyOf(id, signer.publicKey.bytes),
-    consistency: since?.path.map((hash) => toBase64(hash)),
+    consistency: saved.since?.path.map((hash) => toBase64(hash)),
   };
   return say(options, fields, text.trimEnd());
 }

@@ -1,21 +1,10 @@
 import { bytesToHex } from "@noble/hashes/utils.js";
-import { type Excerpt, endOf, writeExcerpt } from "../../evidence/excerpt.ts";
+import type { Excerpt } from "../../evidence/excerpt.ts";
 import type { Signer } from "../../evidence/keys.ts";
 import { OWNER_ONLY, writePieces } from "../../host/files.ts";
 import { openSigner } from "../../host/keys.ts";
-import type { Ledger } from "../../host/ledger/ledger.ts";
 import { EXIT, type Exit, notify, showProgress } from "../terminal.ts";
-import {
-  checkOut,
-  chosenLedgers,
-  home,
-  type LedgerOptions,
-  ledgers,
-  mentionOthers,
-  readOwn,
-  say,
-  sign,
-} from "./shared.ts";
+import { checkOut, chosenLedgers, home, type LedgerOptions, ledgers, mentionOthers, readOwn, say } from "./shared.ts";
 
 export async function exportLedger(options: LedgerOptions & { out: string; since?: string }): Promise<Exit> {
   await checkOut(options.out, options.since);
@@ -23,7 +12,9 @@ export async function exportLedger(options: LedgerOptions & { out: string; since
   mentionOthers(id);
   const signer = await openSigner(home, "receipts", notify);
   const first = options.since === undefined ? 0 : (await readOwn(options.since, id)).size;
-  return writeAndSay({ ...options, signer }, [{ checkpoint: await sign(id, signer), first, single: false }]);
+  return writeAndSay({ ...options, signer }, [
+    { checkpoint: await ledgers.checkpoint(id, signer), first, single: false },
+  ]);
 }
 
 export async function backup(options: LedgerOptions & { out: string }): Promise<Exit> {
@@ -31,7 +22,7 @@ export async function backup(options: LedgerOptions & { out: string }): Promise<
   const ids = chosenLedgers(options);
   const signer = await openSigner(home, "receipts", notify);
   const excerpts: Excerpt[] = [];
-  for (const id of ids) excerpts.push({ checkpoint: await sign(id, signer), first: 0, single: false });
+  for (const id of ids) excerpts.push({ checkpoint: await ledgers.checkpoint(id, signer), first: 0, single: false });
   return writeAndSay({ ...options, signer }, excerpts);
 }
 
@@ -54,21 +45,7 @@ async function writeAndSay(
   return EXIT.done;
 }
 
-export function writeExcerpts(path: string, { lineage }: Signer, excerpts: Excerpt[]): Promise<void> {
-  function* pieces(): Generator<Uint8Array> {
-    yield* lineage;
-    for (const excerpt of excerpts) {
-      const ledger = ledgers.open(excerpt.checkpoint.ledger);
-      const receipt = (index: number): ReturnType<Ledger["receipt"]> => {
-        showProgress("exporting", index + 1 - excerpt.first, endOf(excerpt) - excerpt.first);
-        return ledger.receipt(index);
-      };
-      try {
-        yield* writeExcerpt({ receipt, rootOf: (range) => ledger.rootOf(range) }, excerpt);
-      } finally {
-        ledger.close();
-      }
-    }
-  }
-  return writePieces(path, pieces(), OWNER_ONLY);
+export function writeExcerpts(path: string, signer: Signer, excerpts: Excerpt[]): Promise<void> {
+  const pieces = ledgers.export(signer, excerpts, (done, total) => showProgress("exporting", done, total));
+  return writePieces(path, pieces, OWNER_ONLY);
 }

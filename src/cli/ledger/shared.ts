@@ -1,8 +1,7 @@
 // What the ledger's commands have in common.
 import { bytesToHex } from "@noble/hashes/utils.js";
 import { TallystickError } from "../../contract/errors.ts";
-import { type Checkpoint, signCheckpoint } from "../../evidence/checkpoint.ts";
-import type { Signer } from "../../evidence/keys.ts";
+import type { Checkpoint } from "../../evidence/checkpoint.ts";
 import { readCheckpoint } from "../../host/checkpoint.ts";
 import { defaultHome } from "../../host/home.ts";
 import { Ledgers } from "../../host/ledger/ledgers.ts";
@@ -37,15 +36,10 @@ export async function checkOut(out?: string, input?: string): Promise<void> {
   if (out !== undefined) await checkTarget(out, input === undefined ? [] : [input]);
 }
 
-export async function sign(id: Uint8Array, signer: Signer): Promise<Checkpoint> {
-  return signCheckpoint(await ledgers.head(id), signer);
-}
-
 /** Why no ledger here ever stood as this checkpoint says, if none did. */
 export function mismatch(path: string, earlier: Checkpoint): string | undefined {
   const name = bytesToHex(earlier.ledger);
-  if (!ledgers.ids.some((id) => bytesToHex(id) === name))
-    return `${path} is of ledger ${name}, which is not in this home`;
+  if (!ledgers.has(earlier.ledger)) return `${path} is of ledger ${name}, which is not in this home`;
   return ledgers.read(earlier.ledger, (ledger) => {
     if (ledger.size < earlier.size)
       return `${path} has size ${earlier.size}, and ledger ${name} has only ${ledger.size} receipts`;

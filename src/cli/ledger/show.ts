@@ -6,7 +6,7 @@ import { openSigner } from "../../host/keys.ts";
 import { describeReceipt, showContent } from "../contents.ts";
 import { type Exit, notify } from "../terminal.ts";
 import { writeExcerpts } from "./export.ts";
-import { checkOut, home, type LedgerOptions, ledgers, readOwn, sign } from "./shared.ts";
+import { checkOut, home, type LedgerOptions, ledgers, readOwn } from "./shared.ts";
 
 export async function show(
   name: string,
@@ -23,7 +23,8 @@ export async function show(
     return showContent("receipt", content, options);
 
   const signer = await openSigner(home, "receipts", notify);
-  const checkpoint = options.checkpoint === undefined ? await sign(id, signer) : await readOwn(options.checkpoint, id);
+  const checkpoint =
+    options.checkpoint === undefined ? await ledgers.checkpoint(id, signer) : await readOwn(options.checkpoint, id);
   if (index >= checkpoint.size) {
     throw new TallystickError(
       "bad-input",

@@ -26,6 +26,7 @@ export class Layout {
   readonly heap: Heap;
   readonly #crew: Crew;
   readonly #tensors = new Map<number, number>();
+  readonly #storedMatrices = new Map<number, number[]>();
   readonly #seals = new Map<number, SealAddresses>();
   readonly #spaces = new Map<string, Space>();
   readonly #directories: number[][];
@@ -98,6 +99,10 @@ export class Layout {
     return { tensor, inputs, totals };
   }
 
+  storedMatrix(tensor: number): number[] {
+    return remember(this.#storedMatrices, tensor, () => matrixWords(this.tensor(tensor), this.matrix(tensor)));
+  }
+
   matrix(tensor: number): Matrix {
     return this.program.tensors[tensor] as Matrix;
   }
@@ -110,7 +115,7 @@ export class Layout {
 /** The kernels' `StoredMatrix`. */
 export function matrixWords(address: number, matrix: Omit<Matrix, "type" | "name">): number[] {
   const { rows, width, group, exponent, levels } = matrix;
-  const levelWords = new Int32Array(Int8Array.from(levels ?? new Int8Array(16)).buffer);
+  const levelWords = levels ? new Int32Array(Int8Array.from(levels).buffer) : [0, 0, 0, 0];
   return [address, rows, width, group, exponent, levels ? 4 : 8, ...levelWords];
 }
 

@@ -11,7 +11,7 @@ import {
   type Values,
 } from "../backend.ts";
 import type { Crew, CrewPool } from "./crew.ts";
-import { Layout, matrixWords, type Variant } from "./layout.ts";
+import { Layout, type Variant } from "./layout.ts";
 import { ScriptWriter } from "./script.ts";
 import { TaskPlanner } from "./tasks.ts";
 
@@ -72,9 +72,10 @@ class WasmMachine implements Machine {
     for (const { op, tensor } of instructions) if (op === "linear") this.#sealed.add(tensor);
   }
 
-  read(slot: number, rows: number): Values {
+  read(slot: number, rows: number, spare?: Int32Array): Values {
     const { digits, exponents } = this.#values(slot, rows);
-    return { digits: digits.slice(), exponents: exponents.slice() };
+    spare?.set(digits);
+    return { digits: spare ?? digits.slice(), exponents: exponents.slice() };
   }
 
   write(slot: number, values: Values): void {
@@ -124,7 +125,7 @@ class WasmMachine implements Machine {
 
   #pack(tensor: number, firstRow: number, bytes: Uint8Array): void {
     const { crew, layout, scripts } = this.#open();
-    const matrix = matrixWords(layout.tensor(tensor), layout.matrix(tensor));
+    const matrix = layout.storedMatrix(tensor);
     const recordBytes = rowBytes(layout.matrix(tensor));
     const step = Math.ceil(STAGING_BYTES / recordBytes) * recordBytes;
     for (let offset = 0; offset < bytes.length; offset += step) {

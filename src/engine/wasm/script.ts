@@ -36,6 +36,12 @@ export class ScriptWriter {
   readonly #heap: Heap;
   readonly #space: Space;
   readonly #threads: number;
+  #words = new Uint32Array();
+  #length = 0;
+  /** The words that hold offsets. */
+  readonly #links: number[] = [];
+  /** The batch's own lists, which many tasks share. */
+  readonly #placed = new Map<Int32Array, number>();
 
   constructor(heap: Heap, threads: number) {
     this.#heap = heap;
@@ -45,43 +51,49 @@ export class ScriptWriter {
 
   /** Returns the script's address. */
   write(tasks: Task[]): number {
-    const script = tasks.map((task) => [
+    this.#length = 0;
+    this.#links.length = 0;
+    const start = this.#place([
+      ...tasks.map((task) => [0, 0, KERNELS.indexOf(task.kernel), task.items, this.#grain(task), ...task.operands]),
       0,
-      0,
-      KERNELS.indexOf(task.kernel),
-      task.items,
-      this.#grain(task),
-      ...task.operands,
     ]);
-    const words: number[] = [];
-    const links: number[] = [];
-    const start = place([...script, 0], words, links, new Map());
-    const address = this.#space.reserve(4 * words.length);
-    const view = this.#heap.view(Uint32Array, address, words.length);
-    view.set(words);
-    for (const link of links) view[link] += address;
+    this.#placed.clear();
+    const address = this.#space.reserve(4 * this.#length);
+    for (const link of this.#links) this.#words[link] += address;
+    this.#heap.view(Uint32Array, address, this.#length).set(this.#words.subarray(0, this.#length));
     return address + start;
+  }
+
+  /** Appends a list, and then the lists in it, and returns its byte offset. It runs for every token, so it allocates little. */
+  #place(list: Exclude<Operand, number>): number {
+    const start = this.#length;
+    this.#length += list.length;
+    if (this.#length > this.#words.length) {
+      const words = new Uint32Array(2 * this.#length);
+      words.set(this.#words);
+      this.#words = words;
+    }
+    if (list instanceof Int32Array) {
+      this.#words.set(list, start);
+      this.#placed.set(list, 4 * start);
+      return 4 * start;
+    }
+    for (let index = 0; index < list.length; index++) {
+      const item = list[index];
+      if (typeof item !== "number") this.#links.push(start + index);
+      const word =
+        typeof item === "number"
+          ? item
+          : ((item instanceof Int32Array ? this.#placed.get(item) : undefined) ?? this.#place(item));
+      this.#words[start + index] = word;
+    }
+    return 4 * start;
   }
 
   #grain({ items, itemNs }: Task): number {
     const callNs = Math.min((items * itemNs) / (CALLS_PER_THREAD * this.#threads), LONGEST_CALL_NS);
     return Math.ceil(Math.max(callNs, SHORTEST_CALL_NS) / itemNs);
   }
-}
-
-type List = Exclude<Operand, number>;
-
-/** Appends a list to `words`, after the lists in it, and returns its byte offset. `links` are the words with offsets. */
-function place(list: List, words: number[], links: number[], placed: Map<List, number>): number {
-  for (const item of list) {
-    if (typeof item !== "number" && !placed.has(item)) placed.set(item, place(item, words, links, placed));
-  }
-  const offset = 4 * words.length;
-  for (const item of list) {
-    if (typeof item !== "number") links.push(words.length);
-    words.push(typeof item === "number" ? item : (placed.get(item) as number));
-  }
-  return offset;
 }
 
 /** A thread's own part of the memory. */
@@ -118,7 +130,9 @@ export class ScriptRunner {
   #help(words: Int32Array, task: number): void {
     const { work } = this.#seat;
     const kernel = this.#kernels[words[task + KERNEL]];
-    const [items, grain, at] = [words[task + ITEMS], words[task + GRAIN], task + OPERANDS];
+    const items = words[task + ITEMS];
+    const grain = words[task + GRAIN];
+    const at = task + OPERANDS;
     while (true) {
       const start = Atomics.add(words, task + TAKEN, grain);
       const count = Math.min(grain, items - start);

@@ -2,7 +2,7 @@ import { type Instruction, NONE } from "../../contract/program.ts";
 import { remember } from "../../contract/remember.ts";
 import type { TensorOf } from "../../contract/tensor.ts";
 import { type Batch, PAGE_POSITIONS } from "../backend.ts";
-import { type Layout, matrixWords, PANEL_ROWS, type SlotWords, type Variant } from "./layout.ts";
+import { type Layout, PANEL_ROWS, type SlotWords, type Variant } from "./layout.ts";
 import type { Kernel } from "./module.ts";
 import type { Operand, Task } from "./script.ts";
 
@@ -59,7 +59,7 @@ export class TaskPlanner {
     ];
     switch (op) {
       case "embed":
-        return perRow(op, this.#batch.tokens, this.#matrix(tensor), Number(layout.inPanels(tensor)));
+        return perRow(op, this.#batch.tokens, layout.storedMatrix(tensor), Number(layout.inPanels(tensor)));
       case "constant":
         return perRow(op, this.#vector(tensor));
       case "linear":
@@ -95,7 +95,7 @@ export class TaskPlanner {
     const [layout, rows] = [this.#layout, this.#rows];
     const { variant } = layout;
     const { width, rows: height } = layout.matrix(tensor);
-    const [matrix, seal] = [this.#matrix(tensor), layout.seal(tensor)];
+    const [matrix, seal] = [layout.storedMatrix(tensor), layout.seal(tensor)];
     const padded = rows * Math.ceil(width / PIECE) * PIECE;
     const digits = layout.space(`the batch's inputs of width ${width}`, 2 * padded);
     const pieces =
@@ -147,10 +147,6 @@ export class TaskPlanner {
 
   #slot(slot: number): SlotWords {
     return remember(this.#slots, slot, () => (slot === NONE ? [NULL, NULL, 0] : this.#layout.slot(slot, this.#rows)));
-  }
-
-  #matrix(tensor: number): Operand {
-    return matrixWords(this.#layout.tensor(tensor), this.#layout.matrix(tensor));
   }
 
   #vector(tensor: number): Operand {

@@ -1,33 +1,24 @@
 // Files on their way from the hub. One that is cut off stays, and the next attempt or process goes on from its end.
+
 import { createHash, hash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { open, readdir, rename, rm, truncate } from "node:fs/promises";
 import { join } from "node:path";
+import { contentHash, type RemoteFile } from "../../model/hub.ts";
 import { appender, isAbandoned, isStale, ownerTag, statOf, withFile, writing } from "../files.ts";
 import type { Get } from "./client.ts";
 
-export interface Listed {
-  size: number;
-  /** Git's SHA-1 of the blob. For a large file that is a pointer, and `lfs` has the content's SHA-256. */
-  oid: string;
-  lfs?: { oid: string } | null;
-}
-
-export function contentHash({ oid, lfs }: Listed): string {
-  return lfs?.oid ?? oid;
-}
-
-export async function isWhole(path: string, file: Listed): Promise<boolean> {
-  const { size, lfs } = file;
+export async function isWhole(path: string, file: RemoteFile): Promise<boolean> {
+  const { algorithm, prefix, hex } = contentHash(file);
   const status = await statOf(path);
-  if (!status?.isFile() || status.size !== size) return false;
-  const digest = lfs ? createHash("sha256") : createHash("sha1").update(`blob ${size}\0`);
+  if (!status?.isFile() || status.size !== file.size) return false;
+  const digest = createHash(algorithm).update(prefix);
   try {
     for await (const chunk of createReadStream(path, { highWaterMark: 2 ** 20 })) digest.update(chunk);
   } catch {
     return false;
   }
-  return digest.digest("hex") === contentHash(file);
+  return digest.digest("hex") === hex;
 }
 
 const NAME = /^\.download-([0-9a-f]{64})(?:\.(.+))?$/;
@@ -43,9 +34,9 @@ export class Downloads {
   }
 
   /** Our path for a file, with whatever an earlier try left of it. */
-  async claim(file: Listed, name: string): Promise<string> {
+  async claim(file: RemoteFile, name: string): Promise<string> {
     // No name from the hub becomes a path.
-    const key = hash("sha256", `${contentHash(file)} ${name}`);
+    const key = hash("sha256", `${contentHash(file).hex} ${name}`);
     const path = join(this.#folder, `.download-${key}.${this.#owner}`);
     this.#held.add(path);
     for (const entry of await readdir(this.#folder).catch(() => [])) {
@@ -72,7 +63,7 @@ export async function complete(
   get: Get,
   url: URL,
   path: string,
-  file: Listed,
+  file: RemoteFile,
   report: (done: number) => void,
 ): Promise<void> {
   let done = (await statOf(path))?.size ?? 0;

@@ -3,8 +3,8 @@ import { readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { TallystickError } from "../../contract/errors.ts";
+import { HUB, isCommit } from "../../model/hub.ts";
 import { statOf } from "../files.ts";
-import { isCommit } from "./names.ts";
 
 const STALL_SECONDS = 60;
 
@@ -31,22 +31,23 @@ export class HubSettings {
   }
 
   url(path: string): URL {
-    const endpoint = this.#environment.HF_ENDPOINT?.trim() || "https://huggingface.co";
+    const endpoint = this.#environment.HF_ENDPOINT?.trim() || HUB;
     const url = URL.parse(`${endpoint.replace(/\/+$/, "")}/${path}`);
     if (url && /^https?:$/.test(url.protocol) && !url.username && !url.password) return url;
     throw new TallystickError("bad-input", "HF_ENDPOINT must be an http or https URL, without a user or password");
   }
 
-  /** HF_TOKEN, or else the one that `hf auth login` saved. */
+  /** HF_TOKEN, by that name or its older one, or else the one that `hf auth login` saved. */
   async token(): Promise<string> {
     const path = this.#path("HF_TOKEN_PATH") ?? join(this.#home(), "token");
     const saved = async (): Promise<string> =>
       this.#isOn("HF_HUB_DISABLE_IMPLICIT_TOKEN") ? "" : readFile(path, "utf8").catch(() => "");
-    const given = this.#environment.HF_TOKEN?.trim();
+    const name = ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"].find((each) => this.#environment[each]?.trim());
+    const given = name && this.#environment[name]?.trim();
     const token = given || (await saved()).trim();
     // fetch would refuse it too, but with the token in its message.
     if (/^[!-~]*$/.test(token)) return token;
-    throw new TallystickError("bad-input", `${given ? "HF_TOKEN" : path} holds a character no token has`);
+    throw new TallystickError("bad-input", `${name ?? path} holds a character no token has`);
   }
 
   /** A repository's folder in Hugging Face's cache, which is only ever read. */

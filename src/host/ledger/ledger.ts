@@ -15,7 +15,7 @@ import {
   readFrame,
   startsWithMagic,
 } from "../../evidence/envelope.ts";
-import { type Log, leafOf } from "../../evidence/excerpt.ts";
+import { type Log, leafOf, placeFault } from "../../evidence/excerpt.ts";
 import { tagOf } from "../../evidence/handle.ts";
 import { isRefusal, Refuted } from "../../evidence/refusal.ts";
 import { decodeStatement, receiptIdOf } from "../../evidence/statement.ts";
@@ -65,12 +65,7 @@ export class Ledger implements Log {
 
   /** The very receipt that was stored, less its transcript if that is erased. */
   receipt(index: number): Envelope {
-    const { start, length, hashes } = this.#entries.get(index);
-    const read = (): Envelope => {
-      const receipt = this.#guarded(index, () => this.#open(this.#receipts.read(start, length), index));
-      if (equalBytes(leafOf(receipt), hashes[0])) return receipt;
-      throw damagedAt(this.#folder, index, "the receipt does not have its hash");
-    };
+    const read = (): Envelope => this.#stored(index, (bytes) => this.#open(bytes, index));
     try {
       return read();
     } catch {
@@ -79,17 +74,16 @@ export class Ledger implements Log {
     }
   }
 
-  /** The indices of the receipts whose ids begin with these 8 or more hex digits. */
-  find(digits: string): number[] {
-    const candidates = [...this.#entries.find(prefixOf(hexToBytes(digits.slice(0, 8))), KEYS.id)];
-    return candidates.filter((index) => bytesToHex(receiptIdOf(this.receipt(index).payload)).startsWith(digits));
+  /** The receipts whose ids begin with these 8 or more hex digits, the latest first. */
+  find(digits: string): Envelope[] {
+    const candidates = this.#withPrefix(hexToBytes(digits.slice(0, 8)), KEYS.id);
+    return candidates.filter(({ payload }) => bytesToHex(receiptIdOf(payload)).startsWith(digits));
   }
 
-  /** The indices of the receipts whose handles have this tag. */
-  findTagged(tag: Uint8Array): number[] {
-    const hasTag = (index: number): boolean =>
-      equalBytes(tagOf(decodeStatement(this.receipt(index).payload)) ?? new Uint8Array(), tag);
-    return [...this.#entries.find(prefixOf(tag), KEYS.handle)].filter(hasTag);
+  /** The receipts whose handles have this tag, the latest first. */
+  findTagged(tag: Uint8Array): Envelope[] {
+    const candidates = this.#withPrefix(tag, KEYS.handle);
+    return candidates.filter(({ payload }) => equalBytes(tagOf(decodeStatement(payload)) ?? new Uint8Array(), tag));
   }
 
   /** These two are the roots of RFC 9162's proofs. */
@@ -140,14 +134,10 @@ export class Ledger implements Log {
 
   /** Overwrites a transcript, from its salt on, unless its time is `beforeMs` or later. True if it did. Call `sync` next. */
   erase(index: number, beforeMs = Number.POSITIVE_INFINITY): boolean {
-    const { start, length, hashes } = this.#entries.get(index);
     // The transcript itself may be damaged, and must go all the same.
-    const receipt = this.#guarded(index, () => expectEnvelope(this.#receipts.read(start, length), KIND.receipt));
-    if (!equalBytes(leafOf(receipt), hashes[0]))
-      throw damagedAt(this.#folder, index, "the receipt does not have its hash");
-    const { attachment } = receipt;
-    if (attachment.every((byte) => byte === 0) || decodeStatement(receipt.payload).timeMs >= beforeMs) return false;
-    this.#receipts.write(start + length - attachment.length, new Uint8Array(attachment.length));
+    const { attachment, payload } = this.#stored(index, (bytes) => expectEnvelope(bytes, KIND.receipt));
+    if (attachment.every((byte) => byte === 0) || decodeStatement(payload).timeMs >= beforeMs) return false;
+    this.#receipts.write(this.#end(index + 1) - attachment.length, new Uint8Array(attachment.length));
     return true;
   }
 
@@ -174,6 +164,17 @@ export class Ledger implements Log {
   close(): void {
     this.#receipts.close();
     this.#entries.close();
+  }
+
+  #stored(index: number, decode: (bytes: Uint8Array) => Envelope): Envelope {
+    const { start, length } = this.#entries.get(index);
+    const receipt = this.#guarded(index, () => decode(this.#receipts.read(start, length)));
+    if (this.holds(receipt, index)) return receipt;
+    throw damagedAt(this.#folder, index, "the receipt does not have its hash");
+  }
+
+  #withPrefix(name: Uint8Array, key: number): Envelope[] {
+    return [...this.#entries.find(prefixOf(name), key)].map((index) => this.receipt(index));
   }
 
   #end(size = this.size): number {
@@ -222,13 +223,8 @@ export class Ledger implements Log {
   #open(bytes: Uint8Array, index: number): Envelope {
     const receipt = expectEnvelope(bytes, KIND.receipt);
     const statement = decodeStatement(receipt.payload);
-    if (statement.index !== index || !equalBytes(statement.ledger, this.id)) {
-      throw new Refuted(
-        "ledger",
-        "file",
-        `it was signed for index ${statement.index} of ledger ${bytesToHex(statement.ledger)}`,
-      );
-    }
+    const fault = placeFault(statement, this.id, index);
+    if (fault) throw new Refuted("ledger", "file", `it ${fault}`);
     const { attachment } = receipt;
     if (attachment.length === 0 || equalBytes(attachment.subarray(0, SALT_BYTES), ERASED)) {
       return { ...receipt, attachment: new Uint8Array() };

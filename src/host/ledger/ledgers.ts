@@ -4,10 +4,12 @@ import { bytesToHex, hexToBytes, randomBytes, utf8ToBytes } from "@noble/hashes/
 import type { Place } from "../../audit/turn.ts";
 import { TallystickError } from "../../contract/errors.ts";
 import type { Range } from "../../contract/merkle.ts";
-import type { LedgerHead } from "../../evidence/checkpoint.ts";
+import { type Checkpoint, type LedgerHead, type SavedCheckpoint, signCheckpoint } from "../../evidence/checkpoint.ts";
 import type { Envelope } from "../../evidence/envelope.ts";
-import { LEDGER_ID_BYTES } from "../../evidence/statement.ts";
-import { syncFolder, writeAtomically } from "../files.ts";
+import { type Excerpt, endOf, writeExcerpt } from "../../evidence/excerpt.ts";
+import type { Signer } from "../../evidence/keys.ts";
+import { decodeStatement, LEDGER_ID_BYTES } from "../../evidence/statement.ts";
+import { syncFolder, writePieces } from "../files.ts";
 import { privateFolder } from "../home.ts";
 import { withLock } from "../lock.ts";
 import { Ledger } from "./ledger.ts";
@@ -20,12 +22,10 @@ const ID = /^[0-9a-f]{32}$/;
 export class Ledgers {
   readonly #home: string;
   readonly #folder: string;
-  readonly #waitMs?: number;
 
-  constructor(home: string, waitMs?: number) {
+  constructor(home: string) {
     this.#home = home;
     this.#folder = join(home, "ledger");
-    this.#waitMs = waitMs;
   }
 
   get ids(): Uint8Array[] {
@@ -81,33 +81,7 @@ export class Ledgers {
 
   /** `name` is `last`, an index, or 8 or more digits of a receipt's id. An id is looked for in every ledger. */
   locate<Result>(name: string, use: (found: { ledger: Ledger; index: number }) => Result, digits?: string): Result {
-    const isIndex = /^\d{1,15}$/.test(name);
-    const isId = /^[0-9a-f]{8,64}$/i.test(name);
-    if (!isIndex && !isId && name !== "last") {
-      throw new TallystickError(
-        "bad-input",
-        `"${name}" is not "last", an index, or 8 or more digits of a receipt's id`,
-      );
-    }
-    if (name === "last" && digits === undefined && !this.currentId) throw this.#noLast();
-    const places: [id: Uint8Array, index: number][] = [];
-    for (const id of !isId ? [] : digits === undefined ? this.ids : [this.choose(digits)]) {
-      for (const index of this.read(id, (ledger) => ledger.find(name.toLowerCase()))) places.push([id, index]);
-    }
-    if (isIndex || name === "last") {
-      const id = this.choose(digits);
-      const size = this.read(id, (ledger) => ledger.size);
-      if (size === 0 && !isIndex) throw this.#noLast();
-      if (!isIndex || Number(name) < size) places.push([id, isIndex ? Number(name) : size - 1]);
-    }
-    if (places.length !== 1) {
-      const fault =
-        places.length === 0
-          ? `there is no receipt ${name} in ${this.#folder}`
-          : `${name} could mean several receipts; give more digits of the id`;
-      throw new TallystickError("bad-input", fault);
-    }
-    const [[id, index]] = places;
+    const { ledger: id, index } = name === "last" ? this.#last(digits) : this.#named(name, digits);
     return this.read(id, (ledger) => use({ ledger, index }));
   }
 
@@ -117,6 +91,38 @@ export class Ledgers {
       ledger.sync();
       return ledger.head();
     }, id);
+  }
+
+  async checkpoint(id: Uint8Array, signer: Signer): Promise<Checkpoint> {
+    return signCheckpoint(await this.head(id), signer);
+  }
+
+  /** With `oldSize`, the checkpoint gets the proof that it extends its ledger as it was then. */
+  withConsistency(checkpoint: Checkpoint, oldSize?: number): SavedCheckpoint {
+    if (oldSize === undefined) return { checkpoint };
+    const path = this.read(checkpoint.ledger, (ledger) => ledger.consistencyProof(oldSize, checkpoint.size));
+    return { checkpoint, since: { size: oldSize, path } };
+  }
+
+  /** Excerpts as they are handed out, after the signer's successions. `report` counts the receipts of each. */
+  *export(
+    { lineage }: Signer,
+    excerpts: Excerpt[],
+    report?: (done: number, total: number) => void,
+  ): Generator<Uint8Array> {
+    yield* lineage;
+    for (const excerpt of excerpts) {
+      const ledger = this.open(excerpt.checkpoint.ledger);
+      const receipt = (index: number): Envelope => {
+        report?.(index + 1 - excerpt.first, endOf(excerpt) - excerpt.first);
+        return ledger.receipt(index);
+      };
+      try {
+        yield* writeExcerpt({ receipt, rootOf: (range) => ledger.rootOf(range) }, excerpt);
+      } finally {
+        ledger.close();
+      }
+    }
   }
 
   /** Lends a ledger, recovered and under the lock. It is the current one unless named, and is created if need be. */
@@ -159,9 +165,9 @@ export class Ledgers {
     }
   }
 
-  /** The receipts that `search` finds in any ledger. */
-  find(search: (ledger: Ledger) => number[]): Envelope[] {
-    return this.ids.flatMap((id) => this.read(id, (ledger) => search(ledger).map((index) => ledger.receipt(index))));
+  /** The receipts that `search` finds, by default in any ledger. */
+  find(search: (ledger: Ledger) => Envelope[], ids = this.ids): Envelope[] {
+    return ids.flatMap((id) => this.read(id, search));
   }
 
   /** New turns go to a new ledger from now on. */
@@ -169,21 +175,50 @@ export class Ledgers {
     return this.#locked(() => this.#start());
   }
 
-  #noLast(): Error {
-    return new TallystickError(
-      "bad-input",
-      `there is no last receipt: the current ledger of ${this.#home} has no turn`,
-    );
+  #last(digits?: string): Place {
+    const ledger = digits === undefined ? this.currentId : this.choose(digits);
+    const size = ledger ? this.#sizeOf(ledger) : 0;
+    if (ledger && size > 0) return { ledger, index: size - 1 };
+    throw new TallystickError("bad-input", `there is no last receipt: the current ledger of ${this.#home} has no turn`);
+  }
+
+  /** Eight or more decimal digits can be an index and an id at once. */
+  #named(name: string, digits?: string): Place {
+    const refuse = (fault: string): never => {
+      throw new TallystickError("bad-input", fault);
+    };
+    const [isId, isIndex] = [/^[0-9a-f]{8,64}$/i.test(name), /^\d{1,15}$/.test(name)];
+    if (!isId && !isIndex) refuse(`"${name}" is not "last", an index, or 8 or more digits of a receipt's id`);
+    const places = [
+      ...(isId ? this.#withId(name.toLowerCase(), digits) : []),
+      ...(isIndex ? this.#atIndex(Number(name), digits) : []),
+    ];
+    if (places.length > 1) refuse(`${name} could mean several receipts; give more digits of the id`);
+    return places[0] ?? refuse(`there is no receipt ${name} in ${this.#folder}`);
+  }
+
+  #withId(id: string, digits?: string): Place[] {
+    const searched = digits === undefined ? this.ids : [this.choose(digits)];
+    return this.find((ledger) => ledger.find(id), searched).map(({ payload }) => decodeStatement(payload));
+  }
+
+  #atIndex(index: number, digits?: string): Place[] {
+    const ledger = this.choose(digits);
+    return index < this.#sizeOf(ledger) ? [{ ledger, index }] : [];
+  }
+
+  #sizeOf(id: Uint8Array): number {
+    return this.read(id, ({ size }) => size);
   }
 
   async #locked<Result>(action: () => Promise<Result>): Promise<Result> {
-    return withLock(join(await privateFolder(this.#home, "ledger"), "lock"), action, this.#waitMs);
+    return withLock(join(await privateFolder(this.#home, "ledger"), "lock"), action);
   }
 
   async #start(): Promise<Uint8Array> {
     const id = randomBytes(LEDGER_ID_BYTES);
     await this.#create(id);
-    await writeAtomically(join(this.#folder, "current"), (append) => append(utf8ToBytes(`${bytesToHex(id)}\n`)));
+    await writePieces(join(this.#folder, "current"), [utf8ToBytes(`${bytesToHex(id)}\n`)]);
     return id;
   }
 

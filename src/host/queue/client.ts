@@ -4,7 +4,7 @@ import { setTimeout } from "node:timers/promises";
 import { Queue, QueueEvents } from "bullmq";
 import type { Redis } from "ioredis";
 import type { Replayed } from "../../audit/verify/findings.ts";
-import { resultOf } from "../../audit/verify/verdicts.ts";
+import { replayedBy } from "../../audit/verify/verdicts.ts";
 import type { Receipt, Replayer } from "../../audit/verify/verifier.ts";
 import { messageOf } from "../../contract/errors.ts";
 import { type Envelope, KIND, readEnvelopes } from "../../evidence/envelope.ts";
@@ -16,8 +16,6 @@ import { type Address, causeOf, type JobData, QUEUE_NAME, TRIES } from "./connec
 
 const WATCH_MS = 1000;
 const MOST_LOCKS = 1000;
-/** A job holds a conversation, and is removed once answered. If this process is killed, workers drop it this long after. */
-const KEPT = { age: 3600 };
 
 interface Waiter {
   data: JobData;
@@ -77,7 +75,7 @@ export class QueueReplayer implements Replayer {
         this.#add(id, data).catch((error) => this.#onError(error));
       });
       this.#aliveMs = performance.now();
-      return resultOf(await this.#verdictIn(answer, envelope), envelope, this.#trust);
+      return replayedBy(await this.#verdictIn(answer, envelope), envelope, this.#trust);
     } finally {
       this.#waiters.delete(id);
       this.#queue.remove(id).catch(() => {});
@@ -102,7 +100,7 @@ export class QueueReplayer implements Replayer {
 
   async #add(jobId: string, data: JobData): Promise<void> {
     if (this.#isWithdrawn) return;
-    await this.#queue.add("verify", data, { jobId, attempts: TRIES, removeOnComplete: KEPT, removeOnFail: KEPT });
+    await this.#queue.add("verify", data, { jobId, attempts: TRIES });
   }
 
   /** Events can be missed, and a queue that restarts may have forgotten its jobs. Adding one twice does nothing. */

@@ -26,12 +26,24 @@ export function addressOf(text: string): Address {
       "--queue must have the form redis[s]://[[user]:password@]host[:port][/database]",
     );
   }
-  const password = process.env.TALLYSTICK_QUEUE_PASSWORD || undefined;
-  const options = { password, retryStrategy: () => RETRY_MS, disconnectTimeout: RETRY_MS, maxRetriesPerRequest: null };
-  return {
-    name: `${url.protocol}//${url.host}${url.pathname}`,
-    connect: (signal) => cutOffBy(signal, new Redis(url.href, options)),
+  const name = `${url.protocol}//${url.host}${url.pathname}`;
+  const options = {
+    // From a URL with only a user, ioredis would take an empty password and prefer it to this one.
+    username: decodeCredential(url.username),
+    password: decodeCredential(url.password) || process.env.TALLYSTICK_QUEUE_PASSWORD,
+    retryStrategy: () => RETRY_MS,
+    disconnectTimeout: RETRY_MS,
+    maxRetriesPerRequest: null,
   };
+  return { name, connect: (signal) => cutOffBy(signal, new Redis(name, options)) };
+}
+
+function decodeCredential(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    throw new TallystickError("bad-input", "in the user and the password of --queue, a % must be written as %25");
+  }
 }
 
 /** BullMQ's own `close` waits for answers, which a queue that hangs never gives. */

@@ -36,6 +36,12 @@ const outerSchema = v.object({
 /** The text model's configuration. Where the whole model's has a say too, it comes first. */
 export function textConfig(config: Settings, what: string): Settings {
   const { architectures, text_config } = conform(outerSchema, config, what, "bad-model");
+  if ((config.transformers_weights ?? null) !== null) {
+    throw new TallystickError(
+      "unsupported",
+      `${what} has transformers_weights, which names other weights than the usual`,
+    );
+  }
   const other = architectures.find((name) => !/For(CausalLM|ConditionalGeneration)$/i.test(name));
   if (other !== undefined) {
     throw new TallystickError("unsupported", `${what}: architectures has "${other}", which does not generate text`);

@@ -113,19 +113,12 @@ cudaError_t cudaMemsetAsync(void* memory, int byte, size_t bytes, cudaStream_t s
   return statusOf(__func__);
 }
 
-// The host's memory is pageable. So it is staged at once on the way in, and on the way out the call waits.
+// CUDA says only that a copy with pageable memory might be synchronous, so here it never is.
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
   refuseInCapture();
   const bool isInward = kind == cudaMemcpyHostToDevice;
   if (isOnDevice(to, bytes) != isInward || isOnDevice(from, bytes) == isInward) fail("a copy has the wrong direction");
-  if (isInward) {
-    const auto* start = static_cast<const char*>(from);
-    enqueue(stream,
-            [to, staged = std::vector(start, start + bytes)] { std::memcpy(to, staged.data(), staged.size()); });
-  } else {
-    enqueue(stream, [=] { std::memcpy(to, from, bytes); });
-    drain(stream);
-  }
+  enqueue(stream, [=] { std::memcpy(to, from, bytes); });
   return statusOf(__func__);
 }
 

@@ -1,6 +1,6 @@
 //! Section 3, Tensors.
 
-use crate::notation::{round, round_saturating};
+use crate::notation::round;
 
 /// A matrix's description.
 #[repr(C)]
@@ -88,7 +88,8 @@ pub type Curve = [i32; 2049];
 
 /// The function at x·2^e. |curve| ≤ 2^24.
 pub fn curve(points: &Curve, x: i64, e: i32) -> i64 {
-    let t = round_saturating(x, -(e + 18), 32).clamp(-(1 << 22), (1 << 22) - 1) + (1 << 22); // Q18, below 2^23
+    // |x| < 2^31, so a shift to the left by 23 fits, and takes any x but 0 past the curve's end.
+    let t = round(x, (-(e + 18)).max(-23)).clamp(-(1 << 22), (1 << 22) - 1) + (1 << 22); // Q18, below 2^23
     let k = (t >> 12) as usize;
     let (low, high) = (i64::from(points[k]), i64::from(points[k + 1]));
     low + round((high - low) * (t & 4095), 12) // the product is below 2^19·2^12

@@ -124,7 +124,8 @@ impl Tokenizer {
     }
 
     fn stands_for_unknown(&self, token: &Token, word: &str) -> bool {
-        self.0.get_model().unk_token.as_ref() == Some(&token.value) && !word.contains(&token.value)
+        let is_unknown = self.0.get_model().unk_token.as_ref() == Some(&token.value);
+        is_unknown && word.get(token.offsets.0..token.offsets.1) != Some(&token.value)
     }
 }
 

@@ -126,9 +126,13 @@ extern "C" fn linear_simd(work: &Work, stored: &StoredMatrix, inputs: &Inputs, t
             let mut tile_sum = 0; // of 32 totals, so below 2^59
             for (row, totals) in (first..rows.end).zip(&totals) {
                 let digits = output.digits_mut(row, matrix_rows.start, matrix_rows.len());
-                for ((digit, &total), shift) in digits.iter_mut().zip(totals).zip(shifts) {
-                    *digit = linear::digit(total, shift);
-                    tile_sum += total;
+                let rounded = simd::linear::digits(totals, &shifts);
+                if let Ok(whole) = <&mut [i32; PANEL_ROWS]>::try_from(&mut *digits) {
+                    *whole = rounded;
+                    tile_sum += totals.iter().sum::<i64>();
+                } else {
+                    digits.copy_from_slice(&rounded[..digits.len()]);
+                    tile_sum += totals[..digits.len()].iter().sum::<i64>();
                 }
             }
             sum += i128::from(tile_sum);

@@ -81,9 +81,12 @@ fn root_mean_square(p: Value, epsilon: &Constant, c: &mut [i32]) -> (i64, i32) {
 
 pub fn gate(x: Value, z: Value, points: &Curve, buffer: &mut [i64], output: &mut [i32]) -> i32 {
     let products = &mut buffer[..output.len()];
-    for (product, (a, b)) in products.iter_mut().zip(x.wide().zip(z.wide())) {
+    for (y, a) in output.iter_mut().zip(x.wide()) {
+        *y = curve(points, a, x.exponent) as i32;
+    }
+    for ((product, &y), (a, b)) in products.iter_mut().zip(output.iter()).zip(x.wide().zip(z.wide())) {
         // The first product is below 2^55, its rounding below 2^31, and the second product below 2^62.
-        *product = round(a * curve(points, a, x.exponent), 24) * b;
+        *product = i64::from(round(a * i64::from(y), 24) as i32) * b;
     }
     narrow(products.iter().copied(), x.exponent + z.exponent, 16, output)
 }

@@ -71,7 +71,9 @@ pub fn totals<const INPUTS: usize>(
     inputs: [&[[i16; 2]]; INPUTS],
     totals: &mut [[i64; PANEL_ROWS]; 4],
 ) {
-    totals[..INPUTS].fill([0; PANEL_ROWS]);
+    // `fill` would be a call out of WebAssembly.
+    let zero = core::hint::black_box(i64x2_splat(0));
+    totals[..INPUTS].as_flattened_mut().chunks_exact_mut(2).for_each(|totals| store(totals, zero));
     let pairs = matrix.group / 2;
     for (group, (scales, codes)) in scales.iter().zip(codes.chunks(pairs)).enumerate() {
         let sums = group_sums::<INPUTS>(codes, from_fn(|input| &inputs[input][group * pairs..][..codes.len()]));
@@ -96,13 +98,38 @@ pub fn totals<const INPUTS: usize>(
 #[inline(always)]
 fn group_sums<const INPUTS: usize>(codes: &[Stripe], inputs: [&[[i16; 2]]; INPUTS]) -> [[v128; 2]; INPUTS] {
     let mut sums = [[i32x4_splat(0); 2]; INPUTS];
-    for (pair, stripe) in codes.iter().enumerate() {
+    let mut add = |stripe: &Stripe, pairs: [&[i16; 2]; INPUTS]| {
         let (halves, _) = stripe.as_flattened().as_chunks();
         let codes = [load_codes(&halves[0]), load_codes(&halves[1])];
-        for (sums, input) in sums.iter_mut().zip(inputs) {
-            let a = load_pair(&input[pair]);
+        for (sums, pair) in sums.iter_mut().zip(pairs) {
+            let a = load_pair(pair);
             *sums = from_fn(|half| i32x4_add(sums[half], i32x4_dot_i16x8(codes[half], a)));
         }
+    };
+    // Each turn of a loop costs a check of the stack, so a lone input takes several stripes at a turn.
+    let (runs, _) = codes[..if INPUTS == 1 { codes.len() } else { 0 }].as_chunks::<RUN>();
+    for (stripes, pairs) in runs.iter().zip(inputs[0].as_chunks::<RUN>().0) {
+        stripes.iter().zip(pairs).for_each(|(stripe, pair)| add(stripe, [pair; INPUTS]));
+    }
+    for (pair, stripe) in codes.iter().enumerate().skip(RUN * runs.len()) {
+        add(stripe, inputs.map(|input| &input[pair]));
     }
     sums
+}
+
+const RUN: usize = 4;
+
+/// The reference's `digit` of each total. A shift is at most 62 and a total below 2^54, so adding the half is safe.
+#[inline(always)]
+pub fn digits(totals: &[i64; PANEL_ROWS], shifts: &[i32; PANEL_ROWS]) -> [i32; PANEL_ROWS] {
+    from_fn(|row| {
+        let rounded = (totals[row] + ((1 << shifts[row]) >> 1)) >> shifts[row];
+        // An honest model never saturates.
+        if (rounded + i64::from(i32::MAX)) as u64 <= 2 * i32::MAX as u64 { rounded as i32 } else { saturated(rounded) }
+    })
+}
+
+#[cold]
+fn saturated(rounded: i64) -> i32 {
+    rounded.signum() as i32 * i32::MAX
 }

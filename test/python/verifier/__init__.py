@@ -1,0 +1,1 @@
+"""An independent verifier of Tallystick's evidence, written from CONTRACTS.md."""
