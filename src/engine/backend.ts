@@ -103,8 +103,6 @@ export function storedWidth({ heads, headWidth }: Cache): number {
 export interface SealReference {
   /** Adds the weights in `records`, whole rows of a matrix, to their columns' `sums`. */
   addColumnSums(records: Uint8Array, coding: Coding, sums: BigInt64Array): void;
-  /** The dot product of any two int64 lists, taken in the ring: the centred residue mod RING_MODULUS. */
-  ringDot(a: BigInt64Array, b: BigInt64Array): bigint;
+  /** Their exact dot product. */
+  dot(columnSums: BigInt64Array, inputs: BigInt64Array): bigint;
 }
-
-export const RING_MODULUS = 1073738753n * 1073732609n;

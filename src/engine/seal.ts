@@ -1,7 +1,7 @@
 import { TallystickError } from "../contract/errors.ts";
 import type { Program } from "../contract/program.ts";
 import type { Matrix } from "../contract/tensor.ts";
-import { RING_MODULUS, type SealReference, type SealSums } from "./backend.ts";
+import type { SealReference, SealSums } from "./backend.ts";
 
 /** Checks a back end's products against the weights as they were read, for about one addition a value. */
 export class Seal {
@@ -26,7 +26,7 @@ export class Seal {
   check(sums: SealSums[]): void {
     for (const { tensor, inputs, totals } of sums) {
       const entry = this.#matrices.get(tensor);
-      if (entry && (this.#reference.ringDot(entry.columnSums, inputs) - totals) % RING_MODULUS === 0n) continue;
+      if (entry && this.#reference.dot(entry.columnSums, inputs) === totals) continue;
       throw new TallystickError(
         "seal-broken",
         `the seal broke at ${entry?.matrix.name}: its products do not match its weights, so memory or a kernel is faulty`,

@@ -1,7 +1,6 @@
 // Recomputes each magic number, and reads it from CONTRACTS.md, so that neither can drift.
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { RING_MODULUS } from "../../src/engine/backend.ts";
 import { div, mod, round, squareRoot } from "./notation.ts";
 import { C } from "./rope.ts";
 
@@ -58,7 +57,6 @@ describe("the ring", () => {
 
   test("the centred range holds every inner product", () => {
     const half = (q1 * q2 - 1n) / 2n;
-    expect(RING_MODULUS).toBe(q1 * q2);
     expect(stated(/\(M - 1\)\/2 = (\d+)/)).toEqual([half]);
     expect(half).toBeGreaterThan(2n ** 54n);
   });

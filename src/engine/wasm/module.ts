@@ -30,7 +30,7 @@ export const KERNELS = [
   "pack",
   "add_input_sums",
   "add_column_sums",
-  "ring_dot",
+  "seal_product",
 ] as const;
 
 export type Kernel = (typeof KERNELS)[number];

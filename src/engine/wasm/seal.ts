@@ -31,14 +31,16 @@ export class WasmSealReference implements SealReference {
     sums.set(this.#heap.view(BigInt64Array, address, sums.length));
   }
 
-  ringDot(a: BigInt64Array, b: BigInt64Array): bigint {
-    if (a.length !== b.length) throw new RangeError(`the lists have lengths ${a.length} and ${b.length}`);
-    const product = this.#space.reserve(8 + 2 * a.byteLength);
-    const [first, second] = [product + 8, product + 8 + a.byteLength];
-    this.#heap.view(BigInt64Array, first, a.length).set(a);
-    this.#heap.view(BigInt64Array, second, b.length).set(b);
-    this.#run({ kernel: "ring_dot", items: 1, itemNs: 1, operands: [first, second, a.length, product] });
-    return this.#heap.view(BigInt64Array, product, 1)[0];
+  dot(columnSums: BigInt64Array, inputs: BigInt64Array): bigint {
+    const width = columnSums.length;
+    if (inputs.length !== width) throw new RangeError(`the lists have lengths ${width} and ${inputs.length}`);
+    const product = this.#space.reserve(16 + 2 * inputs.byteLength);
+    const [first, second] = [product + 16, product + 16 + inputs.byteLength];
+    this.#heap.view(BigInt64Array, first, width).set(columnSums);
+    this.#heap.view(BigInt64Array, second, width).set(inputs);
+    this.#run({ kernel: "seal_product", items: 1, itemNs: 1, operands: [first, second, width, product] });
+    const [low, high] = this.#heap.view(BigInt64Array, product, 2);
+    return (high << 64n) + BigInt.asUintN(64, low);
   }
 
   #run(task: Task): void {

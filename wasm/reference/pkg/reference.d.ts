@@ -25,10 +25,10 @@ export interface InitOutput {
     readonly norm: (a: number, b: number, c: number, d: number, e: number, f: number) => void;
     readonly pack: (a: number, b: number, c: number, d: number) => void;
     readonly read_page: (a: number, b: number, c: number, d: number, e: number) => void;
-    readonly ring_dot: (a: number, b: number, c: number, d: number, e: number) => void;
     readonly rope: (a: number, b: number, c: number, d: number, e: number, f: number) => void;
     readonly scale: (a: number, b: number, c: number, d: number) => void;
     readonly scratch_bytes: () => number;
+    readonly seal_product: (a: number, b: number, c: number, d: number, e: number) => void;
     readonly slice: (a: number, b: number, c: number, d: number) => void;
     readonly store: (a: number, b: number, c: number, d: number) => void;
     readonly __wbindgen_externrefs: WebAssembly.Table;

@@ -21,10 +21,10 @@ export const logits: (a: number, b: number, c: number, d: number, e: number) => 
 export const norm: (a: number, b: number, c: number, d: number, e: number, f: number) => void;
 export const pack: (a: number, b: number, c: number, d: number) => void;
 export const read_page: (a: number, b: number, c: number, d: number, e: number) => void;
-export const ring_dot: (a: number, b: number, c: number, d: number, e: number) => void;
 export const rope: (a: number, b: number, c: number, d: number, e: number, f: number) => void;
 export const scale: (a: number, b: number, c: number, d: number) => void;
 export const scratch_bytes: () => number;
+export const seal_product: (a: number, b: number, c: number, d: number, e: number) => void;
 export const slice: (a: number, b: number, c: number, d: number) => void;
 export const store: (a: number, b: number, c: number, d: number) => void;
 export const __wbindgen_externrefs: WebAssembly.Table;

@@ -31,7 +31,6 @@ impl Arithmetic for Ring {
         )
     }
 
-    /// For lists of any int64, this is their dot product's centred residue mod M.
     fn dot(left: &[Self::Piece], right: &[Self::Piece]) -> i64 {
         // At most 2^17 residues are added, so the sums stay below 2^47.
         let (first, second) = left.iter().zip(right).fold((0, 0), |(first, second), (a, b)| {
@@ -89,10 +88,9 @@ impl<const Q: u64, const ROOT: u64> Field<Q, ROOT> {
         from_fn(|i| Self::residue(numbers[i]))
     }
 
+    /// Weights and digits are below q in magnitude.
     fn residue(number: i64) -> u32 {
-        // Only the seal has numbers that need the division.
-        let q = Q as i64;
-        wrap((q + if -q < number && number < q { number } else { number % q }) as u32, Q)
+        wrap((Q as i64 + number) as u32, Q)
     }
 
     /// b(X⁻¹), where X⁻ⁱ = −X^(N − i).

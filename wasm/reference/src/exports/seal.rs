@@ -2,8 +2,6 @@
 
 use super::linear::Inputs;
 use super::operands::{Address, StoredMatrix, WIDEST_ROW, Work};
-use crate::arithmetic::{Arithmetic, N, prepare};
-use crate::ring::Ring;
 use crate::simd;
 
 /// Adds the batch's inputs to A, which could wrap only after 2^48 of them. An item is a column.
@@ -25,10 +23,19 @@ extern "C" fn add_column_sums(work: &Work, stored: &StoredMatrix, sums: Address)
     simd::seal::add_column_sums(matrix, records, buffer, sums.range_mut(0, matrix.width));
 }
 
-/// The centred residue mod M of the dot product of two int64 lists. There is one item.
+/// S·A, as its low word and its high one. It is below 2^17·2^42·2^63. There is one item.
 #[unsafe(no_mangle)]
-extern "C" fn ring_dot(work: &Work, a: Address, b: Address, length: usize, product: &mut i64) {
-    let [left, right] = work.scratch::<[[<Ring as Arithmetic>::Piece; WIDEST_ROW / N]; 2]>();
-    let (a, b) = (a.range::<i64>(0, length), b.range::<i64>(0, length));
-    *product = Ring::dot(prepare(a, Ring::left, left), prepare(b, Ring::right, right));
+extern "C" fn seal_product(_: &Work, columns: Address, inputs: Address, width: usize, product: &mut [i64; 2]) {
+    // WebAssembly has no wide product, so both numbers are cut into limbs. Each sum stays below 2^17·2^43.
+    const LIMB: i64 = (1 << 21) - 1;
+    let mut sums = [0; 4];
+    for (&s, &a) in columns.range::<i64>(0, width).iter().zip(inputs.range::<i64>(0, width)) {
+        for (i, left) in [s & LIMB, s >> 21].into_iter().enumerate() {
+            for (j, right) in [a & LIMB, a >> 21 & LIMB, a >> 42].into_iter().enumerate() {
+                sums[i + j] += left * right;
+            }
+        }
+    }
+    let sum = sums.into_iter().rev().fold(0, |sum, limb| (sum << 21) + i128::from(limb));
+    *product = [sum as i64, (sum >> 64) as i64];
 }
