@@ -99,7 +99,10 @@ const metered = (part, action) =>
   };
 const runJob = engine.run.bind(engine);
 engine.run = (job) =>
-  runJob({ ...job, take: (row, position, digest) => job.take(row, position, metered("hashing", digest)) });
+  runJob({
+    ...job,
+    take: (logits, position) => job.take({ ...logits, digest: metered("hashing", logits.digest) }, position),
+  });
 Seal.prototype.check = metered("seal", Seal.prototype.check);
 model.ledgers.append = metered("signing", model.ledgers.append);
 for (const [characters, max_tokens] of [

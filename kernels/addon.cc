@@ -167,7 +167,8 @@ class MachineWrapper : public Napi::ObjectWrap<MachineWrapper> {
     return DefineClass(
         env, "Machine",
         {method<&MachineWrapper::upload>("upload"), method<&MachineWrapper::run>("run"),
-         method<&MachineWrapper::read>("read"), method<&MachineWrapper::write>("write"),
+         method<&MachineWrapper::read>("read"), method<&MachineWrapper::readRow>("readRow"),
+         method<&MachineWrapper::write>("write"), method<&MachineWrapper::bestTokens>("bestTokens"),
          method<&MachineWrapper::readPage>("readPage"), method<&MachineWrapper::digestPieces>("digestPieces"),
          method<&MachineWrapper::takeSealSums>("takeSealSums"), method<&MachineWrapper::close>("close")});
   }
@@ -206,6 +207,12 @@ class MachineWrapper : public Napi::ObjectWrap<MachineWrapper> {
     return {};
   }
 
+  Napi::Value readRow(Call call) {
+    require(integer(call[1]) >= 0, "a row is negative");
+    idle()->readRow(integer(call[0]), integer(call[1]), spanOf<int32_t>(call[2]));
+    return {};
+  }
+
   Napi::Value write(Call call) {
     idle()->write(integer(call[0]), spanOf<int32_t>(call[1]), spanOf<int32_t>(call[2]));
     return {};
@@ -218,6 +225,11 @@ class MachineWrapper : public Napi::ObjectWrap<MachineWrapper> {
 
   Napi::Value digestPieces(Call call) {
     idle()->digestPieces(integer(call[0]), integer(call[1]), spanOf<uint8_t>(call[2]));
+    return {};
+  }
+
+  Napi::Value bestTokens(Call call) {
+    idle()->bestTokens(integer(call[0]), spanOf<int32_t>(call[1]));
     return {};
   }
 

@@ -84,10 +84,12 @@ class Machine {
   virtual void upload(int tensor, int firstRow, std::span<const uint8_t> bytes) = 0;
   virtual void run(int from, int to, const Batch& batch) = 0;
   virtual void read(int slot, std::span<int32_t> digits, std::span<int32_t> exponents) = 0;
+  virtual void readRow(int slot, int row, std::span<int32_t> digits) = 0;
   virtual void write(int slot, std::span<const int32_t> digits, std::span<const int32_t> exponents) = 0;
   virtual void readPage(int cache, int page, std::span<int32_t> numbers) = 0;
   virtual std::vector<SealSums> takeSealSums() = 0;
   virtual void digestPieces(int slot, int rows, std::span<uint8_t> digests) = 0;
+  virtual void bestTokens(int slot, std::span<int32_t> tokens) = 0;
 };
 
 }  // namespace tallystick

@@ -12,7 +12,7 @@ namespace tallystick::cuda {
 class State : public Machine {
  public:
   explicit State(Program program)
-      : program_(std::move(program)), staged_(device_), sealSums_(device_), digests_(device_) {
+      : program_(std::move(program)), staged_(device_), sealSums_(device_), digests_(device_), best_(device_) {
     for (const TensorShape& shape : program_.tensors) {
       tensors_.emplace_back(device_);
       sealOffsets_.push_back(sealWords_);
@@ -43,6 +43,11 @@ class State : public Machine {
     device_.fetch(exponents, from.exponents);
   }
 
+  void readRow(int index, int row, std::span<int32_t> digits) override {
+    const Slot from = sizedSlot(index, (row + size_t{1}) * digits.size(), row + size_t{1});
+    device_.fetch(digits, from.digits + row * digits.size());
+  }
+
   void write(int index, std::span<const int32_t> digits, std::span<const int32_t> exponents) override {
     const Slot to = sizedSlot(index, digits.size(), exponents.size());
     device_.send(to.digits, digits);
@@ -56,6 +61,12 @@ class State : public Machine {
     uint32_t* words = digests_.reserve(8 * pieces);
     device_.launch(cuda::digestPieces, {divideUp<size_t>(pieces, kWarp), kWarp}, {from, rows, words});
     device_.fetch(digests, reinterpret_cast<const uint8_t*>(words));
+  }
+
+  void bestTokens(int index, std::span<int32_t> tokens) override {
+    const Slot from = reserveSlot(index, tokens.size());
+    device_.launch(findBest, {tokens.size(), threadsFor(from.width / 4, 1024)}, {from, best_.reserve(tokens.size())});
+    device_.fetch(tokens, best_.data());
   }
 
   std::vector<SealSums> takeSealSums() override {
@@ -125,6 +136,7 @@ class State : public Machine {
   Buffer<uint8_t> staged_;
   Buffer<int64_t> sealSums_;
   Buffer<uint32_t> digests_;
+  Buffer<int32_t> best_;
   std::vector<size_t> sealOffsets_;
   size_t sealWords_ = 0;
 };

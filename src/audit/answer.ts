@@ -1,5 +1,6 @@
 import { decodeText } from "../contract/decode.ts";
 import { logitsDigest } from "../contract/digest.ts";
+import type { Logits } from "../engine/forward.ts";
 import { Sampler } from "../engine/sampler.ts";
 import {
   decodeSeed,
@@ -69,16 +70,17 @@ export class Answer {
     return Math.min(settings.maxTokens, settings.context - prompt.length) - this.tokens.length;
   }
 
-  /** Takes the next position's logits and their digest, and gives the token that follows. */
-  advance(logits: Int32Array, digest: Uint8Array): number {
-    const token = this.sampler.next(logits);
+  /** Takes the next position's logits, and gives the token that follows. */
+  advance(logits: Logits): number {
+    const token = this.sampler.takesBest ? logits.best() : this.sampler.pick(logits.values());
+    this.sampler.accept(token);
     this.tokens.push(token);
-    this.digests.push(digest);
+    this.digests.push(logits.digest());
     if (this.#stopTokens.includes(token)) {
       this.stop = "eos";
     } else {
       if (this.logprobs) {
-        this.logprobs.push(logprobOf(this.#model.text, logits, token, this.#topLogprobs as number));
+        this.logprobs.push(logprobOf(this.#model.text, logits.values(), token, this.#topLogprobs as number));
         this.#listeners.onLogprob?.(this.logprobs[this.logprobs.length - 1]);
       }
       this.#emit(this.#decoder.push(token));

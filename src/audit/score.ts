@@ -1,4 +1,5 @@
 import { TallystickError } from "../contract/errors.ts";
+import type { Job } from "../engine/engine.ts";
 import { logProbability } from "../engine/weights.ts";
 import type { Model } from "./model.ts";
 import { checkTokens } from "./prompt.ts";
@@ -41,7 +42,8 @@ export async function score(model: Model, tokens: number[], options: ScoreOption
     const opening = start === 0 ? [] : model.text.encodePlain("").slice(0, context - 1);
     const window = opening.concat(tokens.slice(start, start + context - opening.length));
     const offset = start - opening.length;
-    const take = async (logits: Int32Array, position: number): Promise<boolean> => {
+    const take: Job["take"] = async ({ values }, position) => {
+      const logits = values();
       const next = tokens[offset + position + 1];
       if (next !== undefined) total += logProbability(logits, next);
       await onLogits?.(logits, offset + position);

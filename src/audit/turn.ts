@@ -159,8 +159,8 @@ async function generate(
 ): Promise<{ firstTokenMs: number; reused: number }> {
   const tokens = [...prompt];
   let firstTokenMs: number | undefined;
-  const take: Job["take"] = (logits, _position, digestOf) => {
-    tokens.push(answer.advance(logits, digestOf()));
+  const take: Job["take"] = (logits) => {
+    tokens.push(answer.advance(logits));
     firstTokenMs ??= performance.now();
     return answer.stop === undefined;
   };

@@ -76,11 +76,10 @@ export interface Machine {
    * may go on with the first rows of the same batch. A slot takes memory only for the rows written to it.
    */
   run(from: number, to: number, batch: Batch): Promise<void>;
-  /**
-   * Copies out a slot's first rows, perhaps into `spare`, which has their length. After a run, only its last output
-   * and values that later steps read are sure.
-   */
-  read(slot: number, rows: number, spare?: Int32Array): Values;
+  /** Copies out a slot's first rows. After a run, only its last output and values that later steps read are sure. */
+  read(slot: number, rows: number): Values;
+  /** Copies out the digits of one row. */
+  readRow(slot: number, row: number, digits: Int32Array): void;
   write(slot: number, values: Values): void;
   /**
    * Copies out what `store` has kept in a page. For each position and head: the key's exponent and digits, and then
@@ -89,6 +88,8 @@ export interface Machine {
   readPage(cache: number, page: number): Int32Array;
   /** The digests of the pieces of a slot's first rows, end to end. Only a machine that hashes faster than Node has it. */
   digestPieces?(slot: number, rows: number): Uint8Array;
+  /** Where each of a slot's first rows first has its highest digit. Only a native machine has it. */
+  bestTokens?(slot: number, rows: number): Int32Array;
   /** The sums of each matrix that `linear` has used since the last call, in order of tensor. */
   takeSealSums(): SealSums[];
   close(): void;

@@ -1,6 +1,6 @@
 import type { Program } from "../contract/program.ts";
 import type { Machine } from "./backend.ts";
-import { type Computed, Forward, USUAL_BATCH } from "./forward.ts";
+import { Forward, type Logits, USUAL_BATCH } from "./forward.ts";
 import { PagePool, PageTable, type Row } from "./pages.ts";
 import { type Prefix, PrefixCache } from "./prefixes.ts";
 import type { Seal } from "./seal.ts";
@@ -12,8 +12,8 @@ export interface Job {
   readonly tokens: number[];
   /** The first position whose logits are wanted. */
   readonly firstLogits: number;
-  /** Gets the wanted logits in order of position, and a way to their digest; both only for the call. False ends the job. */
-  take(logits: Int32Array, position: number, digest: () => Uint8Array): boolean | Promise<boolean>;
+  /** Gets the wanted logits in order of position, each only for the call. False ends the job. */
+  take(logits: Logits, position: number): boolean | Promise<boolean>;
   /** Offers tokens that may follow the known ones. `take` gets a guess's logits only once it has appended that token. */
   guess?(budget: Budget): void | Promise<void>;
   /** Jobs of one scope share the work of a common beginning. A job without one shares nothing. */
@@ -55,9 +55,9 @@ function left({ job, computed, ended }: Sequence): number {
   return ended || job.signal?.aborted ? 0 : job.tokens.length - computed;
 }
 
-async function give({ sequence, position }: SequenceRow, [logits, digest]: Computed): Promise<void> {
+async function give({ sequence, position }: SequenceRow, logits: Logits): Promise<void> {
   try {
-    sequence.ended = !(await sequence.job.take(logits, position, digest));
+    sequence.ended = !(await sequence.job.take(logits, position));
   } catch (error) {
     sequence.ended = true;
     sequence.failure = { error };

@@ -49,6 +49,13 @@ export class Sampler {
     return copy;
   }
 
+  /** Whether it picks the model's best token whatever the other logits are, so that they need not be read. */
+  get takesBest(): boolean {
+    const { temperature, repetitionPenalty, frequencyPenalty, presencePenalty } = this.#settings;
+    const isPenalised = repetitionPenalty !== ONE || frequencyPenalty !== 0 || presencePenalty !== 0;
+    return temperature === 0 && !isPenalised && this.#biases.length === 0;
+  }
+
   next(modelLogits: Int32Array): number {
     const token = this.pick(modelLogits);
     this.accept(token);

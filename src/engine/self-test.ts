@@ -6,6 +6,7 @@ import { compile, NONE } from "../contract/program.ts";
 import type { Backend, Machine, Values } from "./backend.ts";
 import { knownWork } from "./known-work.ts";
 import { batchOf, PagePool, PageTable } from "./pages.ts";
+import { bestToken } from "./weights.ts";
 
 /** The fingerprint of each step's outputs. The tests derive these from the BigInt oracle, never from a back end. */
 export const KNOWN_ANSWERS: Record<string, string> = {
@@ -84,14 +85,14 @@ async function findFault(backend: Backend): Promise<string | undefined> {
   const outputs = plan.map((): Values[] => []);
   const last = program.instructions[plan.length - 1].output;
   const wholes: Values[] = [];
-  let digestsHold = true;
+  let logitsFault: string | undefined;
   try {
     for (const [index, { bytes }] of tensors.entries()) machine.upload(index, 0, bytes);
     for (const batch of batches) {
       const count = batch.tokens.length;
       await machine.run(0, plan.length, batch);
       wholes.push(machine.read(last, count));
-      digestsHold &&= checkDigests(machine, last, wholes[wholes.length - 1]);
+      logitsFault ??= checkLogits(machine, last, wholes[wholes.length - 1]);
       for (const [step, { output }] of program.instructions.entries()) {
         await machine.run(step, step + 1, batch);
         if (output !== NONE) outputs[step].push(machine.read(output, count));
@@ -104,14 +105,17 @@ async function findFault(backend: Backend): Promise<string | undefined> {
   const wrong = plan.find(({ op, name }, step) => op !== "store" && fingerprint(outputs[step]) !== KNOWN_ANSWERS[name]);
   if (wrong) return wrong.op;
   if (fingerprint(wholes) !== KNOWN_ANSWERS.logits) return "a whole plan";
-  return digestsHold ? undefined : "the digests of logits";
+  return logitsFault;
 }
 
-function checkDigests(machine: Machine, slot: number, { digits, exponents: { length: rows } }: Values): boolean {
-  if (!machine.digestPieces) return true;
-  const width = digits.length / rows;
-  const expected = Array.from({ length: rows }, (_, row) =>
-    pieceDigests(digits.subarray(row * width, (row + 1) * width)),
-  );
-  return equalBytes(machine.digestPieces(slot, rows), concatBytes(...expected));
+/** Holds each other way of reading logits to `read`. */
+function checkLogits(machine: Machine, slot: number, { digits, exponents }: Values): string | undefined {
+  const [count, width] = [exponents.length, digits.length / exponents.length];
+  const rows = Array.from({ length: count }, (_, row) => digits.subarray(row * width, (row + 1) * width));
+  const last = new Int32Array(width);
+  machine.readRow(slot, count - 1, last);
+  if (!equalBytes(bytesOf(last), bytesOf(rows[count - 1]))) return "reading a row of logits";
+  if (machine.bestTokens?.(slot, count).some((token, row) => token !== bestToken(rows[row]))) return "the best tokens";
+  const digests = machine.digestPieces?.(slot, count);
+  return digests && !equalBytes(digests, concatBytes(...rows.map(pieceDigests))) ? "the digests of logits" : undefined;
 }

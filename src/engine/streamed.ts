@@ -47,8 +47,12 @@ export class StreamedMachine implements Machine {
     if (done < to) await this.#resident.run(done, to, batch);
   }
 
-  read(slot: number, rows: number, spare?: Int32Array): Values {
-    return this.#resident.read(slot, rows, spare);
+  read(slot: number, rows: number): Values {
+    return this.#resident.read(slot, rows);
+  }
+
+  readRow(slot: number, row: number, digits: Int32Array): void {
+    this.#resident.readRow(slot, row, digits);
   }
 
   write(slot: number, values: Values): void {

@@ -21,11 +21,12 @@ export interface Addon {
   Machine: new (backend: "cpu" | "cuda", program: object, options: object) => NativeMachine;
 }
 
-interface NativeMachine extends Pick<Machine, "upload" | "run" | "close"> {
+interface NativeMachine extends Pick<Machine, "upload" | "run" | "readRow" | "close"> {
   read(slot: number, digits: Int32Array, exponents: Int32Array): void;
   write(slot: number, digits: Int32Array, exponents: Int32Array): void;
   readPage(cache: number, page: number, numbers: Int32Array): void;
   digestPieces(slot: number, rows: number, digests: Uint8Array): void;
+  bestTokens(slot: number, tokens: Int32Array): void;
   takeSealSums(): { tensor: number; inputs: BigInt64Array; low: bigint; high: bigint }[];
 }
 
@@ -51,12 +52,14 @@ export class AddonMachine implements Machine {
   readonly #native: NativeMachine;
   readonly #program: Program;
   readonly digestPieces?: Machine["digestPieces"];
+  readonly bestTokens?: Machine["bestTokens"];
 
   constructor(addon: Addon, backend: "cpu" | "cuda", program: Program, options: Record<string, unknown>) {
     const tensors = program.tensors.map((tensor) => ({ ...tensor, bytes: tensorBytes(tensor) }));
     this.#native = explained(() => new addon.Machine(backend, { ...program, tensors }, options));
     this.#program = program;
     if (options.digests) this.digestPieces = this.#digestPieces;
+    if (options.bestTokens) this.bestTokens = this.#bestTokens;
   }
 
   upload(tensor: number, firstRow: number, bytes: Uint8Array): void {
@@ -67,13 +70,14 @@ export class AddonMachine implements Machine {
     await this.#native.run(from, to, batch).catch(rethrow);
   }
 
-  read(slot: number, rows: number, spare?: Int32Array): Values {
-    const values = {
-      digits: spare ?? new Int32Array(rows * this.#program.slotWidths[slot]),
-      exponents: new Int32Array(rows),
-    };
+  read(slot: number, rows: number): Values {
+    const values = { digits: new Int32Array(rows * this.#program.slotWidths[slot]), exponents: new Int32Array(rows) };
     explained(() => this.#native.read(slot, values.digits, values.exponents));
     return values;
+  }
+
+  readRow(slot: number, row: number, digits: Int32Array): void {
+    explained(() => this.#native.readRow(slot, row, digits));
   }
 
   write(slot: number, { digits, exponents }: Values): void {
@@ -99,6 +103,12 @@ export class AddonMachine implements Machine {
     const digests = new Uint8Array(rows * pieceDigestBytes(this.#program.slotWidths[slot]));
     explained(() => this.#native.digestPieces(slot, rows, digests));
     return digests;
+  }
+
+  #bestTokens(slot: number, rows: number): Int32Array {
+    const tokens = new Int32Array(rows);
+    explained(() => this.#native.bestTokens(slot, tokens));
+    return tokens;
   }
 }
 

@@ -34,6 +34,7 @@ export async function cpuBackend({ arithmetic, threads, instructionSet }: CpuOpt
         instructionSet: chosen,
         threads,
         digests: WIDE.includes(chosen),
+        bestTokens: true,
       }),
   };
 }

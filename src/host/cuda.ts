@@ -6,6 +6,7 @@ const TUNINGS = {
   "fused steps": "fusion",
   graphs: "graphs",
   "piece digests": "digests",
+  "best tokens": "bestTokens",
   "dp4a linear": "dp4a",
   "tensor-core linear": "tensorLinear",
   "tensor-core attention": "tensorAttention",

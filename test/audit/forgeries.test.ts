@@ -111,7 +111,7 @@ describe("prompt", () => {
 /** Gives an altered output the marks and the digest that the model truly has for it. */
 async function withOutput(tokens: number[], stop: string, from = receipt) {
   const digests = [];
-  const take = (logits) => digests.push(positionDigest(pieceDigests(logits))) > 0;
+  const take = (logits) => digests.push(positionDigest(pieceDigests(logits.values()))) > 0;
   await model.engine.run({ tokens: [...promptTokens, ...tokens], firstLogits: promptTokens.length - 1, take });
   digests.pop();
   return forge(from, (parts) => {

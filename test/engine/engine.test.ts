@@ -18,9 +18,10 @@ async function digestsOf(
 ) {
   const growing = sequence.slice(0, known);
   const digests: string[] = [];
-  const take = (logits, position, digest) => {
+  const take = ({ values, best, digest }, position) => {
     expect(position).toBe(firstLogits + digests.length);
-    digests.push(hex(positionDigest(pieceDigests(logits))));
+    digests.push(hex(positionDigest(pieceDigests(values()))));
+    expect(best()).toBe(values().indexOf(Math.max(...values())));
     expect(hex(digest())).toBe(digests.at(-1));
     if (position === growing.length - 1) growing.push(...sequence.slice(growing.length, growing.length + 1));
     return true;

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { KNOBS, mapKnobs, NEUTRAL_KNOBS, ONE } from "../../src/contract/sampling.ts";
 import { Sampler } from "../../src/engine/sampler.ts";
-import { logProbability } from "../../src/engine/weights.ts";
+import { bestToken, logProbability } from "../../src/engine/weights.ts";
 import * as oracle from "../oracle/sampler.ts";
 
 const SIZE = 48;
@@ -35,6 +35,7 @@ test("the sampler picks what the oracle picks", () => {
       for (const logits of all) {
         const untouched = logits.slice();
         output.push(oracle.sample(logits, chosen, drawn, prompt, output));
+        if (sampler.takesBest) expect(bestToken(logits)).toBe(output.at(-1));
         expect(sampler.next(logits)).toBe(output.at(-1));
         expect(logits).toEqual(untouched);
       }

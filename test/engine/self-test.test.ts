@@ -40,6 +40,8 @@ test.each(OPERATIONS.filter((op) => op !== "store"))("one wrong bit from %s is c
 
 test.each([
   ["a whole plan", (machine) => ({ run: (from, to, batch) => machine.run(from, to - from > 1 ? to - 1 : to, batch) })],
+  ["reading a row of logits", (machine) => ({ readRow: (slot, _, digits) => machine.readRow(slot, 0, digits) })],
+  ["the best tokens", () => ({ bestTokens: (_, rows) => new Int32Array(rows) })],
   ["the digests of logits", () => ({ digestPieces: (_, rows) => new Uint8Array(32 * rows) })],
 ])("a fault that shows only in %s is caught", async (place, patch) => {
   await expect(selfTest(patched(await HOST_VARIANTS[0].backend(1), patch))).rejects.toThrow(`at ${place}`);

@@ -16,7 +16,7 @@ const windowed = await openBytes(await tinyBytes({}, "gemma3"));
 async function digestsOf({ engine }, tokens, known, guessesOf = undefined, scope = undefined) {
   const growing = tokens.slice(0, known);
   const digests = [];
-  const take = (_logits, position, digest) => {
+  const take = ({ digest }, position) => {
     expect(position).toBe(growing.length - 1);
     digests.push(hex(digest()));
     growing.push(...tokens.slice(growing.length, growing.length + 1));

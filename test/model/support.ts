@@ -75,7 +75,7 @@ export async function idOf(changes?: Files): Promise<string> {
 export async function logitsOf(changes?: Files, tokens = TOKENS, recipe?: string): Promise<number[]> {
   const { engine, close } = await loadTiny({ file: await openModel(await converted(changes, recipe)) });
   const rows: number[][] = [];
-  const take = (logits: Int32Array): boolean => rows.push(Array.from(logits, (logit) => logit / 65536)) > 0;
+  const take = (logits): boolean => rows.push(Array.from(logits.values(), (logit) => logit / 65536)) > 0;
   await engine.run({ tokens, firstLogits: 0, take }).finally(close);
   return rows.flat();
 }

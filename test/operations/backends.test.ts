@@ -16,20 +16,43 @@ test.each(VARIANTS)("$label is the back end and arithmetic that were asked for",
   expect(label.split(" ").slice(0, 2)).toEqual([name, arithmetic]);
 });
 
+async function openWithSlot(backend, width: number) {
+  const vector = { type: "vector", name: "v", width, exponent: 0 };
+  return (await backend(2)).open(
+    compile([{ op: "constant", name: "x", layer: null, inputs: [], vector: "v" }], [vector]),
+  );
+}
+
 test.each(VARIANTS.filter(({ label }) => /avx|cuda.* direct$/.test(label)))(
   "$label hashes pieces of logits as Node does, at every length",
   async ({ backend }) => {
     for (const width of [1, 13, 14, 16, 1023, 1024, 1025, 2048, 17 * 1024 + 29]) {
-      const vector = { type: "vector", name: "v", width, exponent: 0 };
-      const machine = await (await backend(2)).open(
-        compile([{ op: "constant", name: "x", layer: null, inputs: [], vector: "v" }], [vector]),
-      );
+      const machine = await openWithSlot(backend, width);
       const digits = Int32Array.from({ length: 19 * width }, (_, index) => Math.imul(index + 1, 2654435761));
       const expected = Buffer.concat(
         Array.from({ length: 19 }, (_, row) => pieceDigests(digits.subarray(row * width, (row + 1) * width))),
       );
       machine.write(0, { digits, exponents: new Int32Array(19) });
       expect(hex(machine.digestPieces(0, 19))).toBe(hex(expected));
+      machine.close();
+    }
+  },
+);
+
+test.each(VARIANTS.filter(({ label }) => /^cpu direct|cuda.* direct$/.test(label)))(
+  "$label finds the first of a row's highest logits",
+  async ({ backend }) => {
+    const TOP = 2 ** 31 - 1;
+    for (const width of [1, 31, 1024, 5 * 1024 + 29]) {
+      const machine = await openWithSlot(backend, width);
+      const rows = [
+        () => -TOP,
+        (at) => at - width,
+        (at) => (at % 700 === 20 ? TOP : TOP - 1),
+        (at) => Math.imul(at + 1, 2654435761) >> 24,
+      ].map((digitAt) => Array.from({ length: width }, (_, at) => digitAt(at)));
+      machine.write(0, { digits: Int32Array.from(rows.flat()), exponents: new Int32Array(rows.length) });
+      expect([...machine.bestTokens(0, rows.length)]).toEqual(rows.map((row) => row.indexOf(Math.max(...row))));
       machine.close();
     }
   },

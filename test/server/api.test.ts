@@ -103,7 +103,11 @@ describe("OpenAI's client for Node", () => {
 test("log-probabilities are the oracle's, and the best come first", async () => {
   const { choices } = await client.completions.create({ prompt: [5, 6], max_tokens: 1, logprobs: 20 });
   const taken = [];
-  await model.loaded.engine.run({ tokens: [5, 6], firstLogits: 1, take: (given) => taken.push(given.slice()) });
+  await model.loaded.engine.run({
+    tokens: [5, 6],
+    firstLogits: 1,
+    take: (given) => taken.push(given.values().slice()),
+  });
   const [logits] = taken;
   const { logprobs } = await model.run({ prompt: [5, 6], max_tokens: 1, logprobs: 20 });
   const best = [...logits.keys()].sort((a, b) => logits[b] - logits[a] || a - b).slice(0, 20);

@@ -8,7 +8,7 @@ export function patched(backend: Backend, patch: (machine: Machine, program: Pro
     ...backend,
     async open(program) {
       const machine = await backend.open(program);
-      const methods = ["upload", "run", "read", "write", "readPage", "takeSealSums", "close"];
+      const methods = ["upload", "run", "read", "readRow", "write", "readPage", "takeSealSums", "close"];
       const bound = Object.fromEntries(methods.map((name) => [name, machine[name].bind(machine)]));
       return { ...bound, ...patch(machine, program) } as Machine;
     },

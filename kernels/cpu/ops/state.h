@@ -69,6 +69,11 @@ class State : public Machine {
     });
   }
 
+  void readRow(int index, int row, std::span<int32_t> digits) override {
+    const Slot& slot = sizedSlot(index, (row + size_t{1}) * digits.size(), row + size_t{1});
+    std::copy_n(slot[row].digits, slot.width(), digits.data());
+  }
+
   void write(int index, std::span<const int32_t> digits, std::span<const int32_t> exponents) override {
     const Slot& slot = sizedSlot(index, digits.size(), exponents.size());
     for (int row = 0; row < std::ssize(exponents); row++) {
@@ -100,6 +105,19 @@ class State : public Machine {
         }
       });
     }
+  }
+
+  void bestTokens(int index, std::span<int32_t> tokens) override {
+    const int width = slots_.at(index).width();
+    const Slot& slot = sizedSlot(index, tokens.size() * width, tokens.size());
+    pool_.share(static_cast<int>(tokens.size()), [&](int begin, int end, int) {
+      for (int row = begin; row < end; row++) {
+        const int32_t* digits = slot[row].digits;
+        int32_t highest = digits[0];
+        for (int i = 0; i < width; i++) highest = most(highest, digits[i]);
+        tokens[row] = static_cast<int32_t>(std::find(digits, digits + width, highest) - digits);
+      }
+    });
   }
 
   std::vector<SealSums> takeSealSums() override {

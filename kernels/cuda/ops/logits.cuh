@@ -1,4 +1,4 @@
-// `logits`, and the digests of their pieces. A vocabulary is too wide for one block, and needs no reduction.
+// `logits`, and what the host needs of them: the digests of their pieces, and the best token.
 #pragma once
 
 #include "../../common/sha256.h"
@@ -14,7 +14,7 @@ struct LogitsWork {
   int32_t factor;
 };
 
-// A block takes a piece.
+// A block takes a piece, since a vocabulary is too wide for one block and needs no reduction.
 __global__ void logits(const __grid_constant__ LogitsWork work) {
   const int row = static_cast<int>(blockIdx.x / piecesOf(work.x));
   const int start = static_cast<int>(blockIdx.x % piecesOf(work.x)) * kPiece;
@@ -47,6 +47,23 @@ __global__ void digestPieces(const __grid_constant__ DigestWork work) {
     UNROLL_ALL for (int i = 0; i < 16; i++) words[i] = at + i < count ? swapBytes(digits[at + i]) : 0;
   });
   for (int i = 0; i < 8; i++) work.digests[8 * index + i] = swapBytes(hash.state[i]);
+}
+
+struct BestWork {
+  Slot slot;
+  int32_t* tokens;
+};
+
+// A block takes a row. A token's rank has its logit above its inverted id, so that the lowest id wins a tie.
+__global__ void findBest(const __grid_constant__ BestWork work) {
+  const int32_t* logits = work.slot[static_cast<int>(blockIdx.x)].digits;
+  const auto rankOf = [&](int i) {
+    return uint64_t{static_cast<uint32_t>(logits[i]) ^ 0x80000000} << 32 | ~static_cast<uint32_t>(i);
+  };
+  uint64_t best = 0;
+  map<Block>(work.slot.width, rankOf, [&](int, uint64_t rank) { best = most(best, rank); });
+  best = Block::reduce(best, Most{});
+  if (Block::rank() == 0) work.tokens[blockIdx.x] = static_cast<int32_t>(~best);
 }
 
 }  // namespace tallystick::cuda

@@ -29,8 +29,8 @@ export async function replay(
   const answer = new Answer(model, inputs, topLogprobs);
   watcher?.replay(model);
   const goesOn = (): boolean => answer.stop === undefined && answer.tokens.length < claimed.tokens.length;
-  const take: Job["take"] = (logits, _position, digest) => {
-    const token = answer.advance(logits, digest());
+  const take: Job["take"] = (logits) => {
+    const token = answer.advance(logits);
     watcher?.pick(answer.tokens.length - 1, token);
     checkLastToken(answer, claimed, prompt.length);
     return goesOn();

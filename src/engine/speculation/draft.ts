@@ -101,6 +101,6 @@ export class Draft {
       tables: this.#tables,
     }));
     const [computed] = await forward.pass(rows.splice(wantsLogits ? -1 : rows.length), rows);
-    if (computed) logits.set(computed[0].subarray(0, logits.length));
+    if (computed) logits.set(computed.values().subarray(0, logits.length));
   }
 }

@@ -72,10 +72,13 @@ class WasmMachine implements Machine {
     for (const { op, tensor } of instructions) if (op === "linear") this.#sealed.add(tensor);
   }
 
-  read(slot: number, rows: number, spare?: Int32Array): Values {
+  read(slot: number, rows: number): Values {
     const { digits, exponents } = this.#values(slot, rows);
-    spare?.set(digits);
-    return { digits: spare ?? digits.slice(), exponents: exponents.slice() };
+    return { digits: digits.slice(), exponents: exponents.slice() };
+  }
+
+  readRow(slot: number, row: number, digits: Int32Array): void {
+    digits.set(this.#values(slot, row + 1).digits.subarray(row * digits.length));
   }
 
   write(slot: number, values: Values): void {
