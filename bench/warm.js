@@ -27,23 +27,32 @@ const model = await openModel(command.args[0], {
 });
 const { backend, origin } = model.loaded;
 
-function turn(promptTokens, max_tokens) {
+const speed = (tokens, durationMs) => Math.round((10_000 * tokens) / durationMs) / 10;
+
+function turn(promptTokens, sampler) {
   const prompt = Array.from({ length: promptTokens }, (_, index) => (index * 7919) % 256);
-  return model.run({ prompt, max_tokens, ignore_eos: true });
+  return model.run({ prompt, max_tokens: options.output + 1, ignore_eos: true, ...sampler });
 }
 
-async function round() {
-  const { prefillMs } = (await turn(options.prompt, 1)).timings;
-  const { timings, receipt } = await turn(1, options.output + 1);
+async function decodeAndReplay(sampler) {
+  const { timings, receipt } = await turn(1, sampler);
   const { payload, attachment } = decodeEnvelope(receipt);
   const statement = decodeStatement(payload);
   const startedMs = performance.now();
   await replay(model.loaded, statement, openTranscript(attachment, statement, 0));
-  const speed = (tokens, durationMs) => Math.round((10_000 * tokens) / durationMs) / 10;
   return {
-    prefill: speed(options.prompt, prefillMs),
     decode: speed(options.output, timings.decodeMs),
     replay: speed(options.output + 1, performance.now() - startedMs),
+  };
+}
+
+async function round() {
+  const { prefillMs, decodeMs } = (await turn(options.prompt, { temperature: 0 })).timings;
+  return {
+    prefill: speed(options.prompt, prefillMs),
+    decodeAfterPrompt: speed(options.output, decodeMs),
+    ...(await decodeAndReplay({ temperature: 0 })),
+    sampled: await decodeAndReplay({ temperature: 1, top_k: 64, top_p: 0.95, seed: 1 }),
   };
 }
 

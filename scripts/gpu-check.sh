@@ -11,7 +11,8 @@ KIT=build-gpu-kit/kit.tar.xz
 if [ "${1-}" = --pack ]; then
   mkdir -p "$(dirname $KIT)"
   node=$(node -p process.execPath)
-  tar --exclude=@biomejs --exclude='*-musl' --exclude='*.musl.node' --exclude='*.map' --exclude=.vite \
+  tar --exclude=@biomejs --exclude=openai --exclude=playwright-core --exclude='lightningcss-*' \
+    --exclude='*-musl' --exclude='*.musl.node' --exclude='*.map' --exclude=.vite \
     -c node_modules -C "$(dirname "$node")" --transform='s|^node$|node_modules/.bin/node|' node | xz -T2 -6 > $KIT
   du -h $KIT
   exit
@@ -30,7 +31,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 mkdir -p "$out"
 export TALLYSTICK_HOME=$scratch/home NO_COLOR=1
-TINY=test/fixtures/gemma4-e2b
+TINY=gemma4-e2b-q4
 
 tallystick() { node bin/tallystick.js "$@"; }
 
@@ -51,29 +52,31 @@ tests() {
 
 # The self-test comes with every start, so one short turn reaches every kernel.
 sanitizer() {
-  tallystick convert $TINY --recipe q4 --out "$scratch/tiny.tlm"
   for check in memcheck:direct memcheck:ring racecheck:direct synccheck:direct initcheck:direct; do
     tool=(timeout 90 compute-sanitizer --tool "${check%:*}" --error-exitcode 1)
     [ $backend = cuda ] || tool=()
-    "${tool[@]}" node bin/tallystick.js run Hello --model "$scratch/tiny.tlm" --max-tokens 2 --json \
+    "${tool[@]}" node bin/tallystick.js run Hello --model receipts/models/$TINY.tlm --max-tokens 2 --json \
       --backend $backend --arithmetic "${check#*:}"
   done
 }
 
+# A turn of each frozen tiny model in each arithmetic, laid out as in receipts/tiny.
 evidence() {
-  tallystick convert $TINY --recipe q4 --out "$out/tiny.tlm"
   tallystick keys show > "$out/$backend.pub"
   for arithmetic in direct ring; do
-    tallystick run "$(seq 80)" --model "$out/tiny.tlm" --max-tokens 80 --ignore-eos --temperature 1 --seed 1 --json \
-      --backend $backend --arithmetic $arithmetic --receipt "$out/$backend-$arithmetic.receipt" > /dev/null
+    mkdir -p "$out/$backend-$arithmetic"
+    basename -s .tlm receipts/models/*.tlm | xargs -P "$(nproc)" -I NAME node bin/tallystick.js run "$(seq 80)" \
+      --model receipts/models/NAME.tlm --max-tokens 80 --ignore-eos --temperature 1 --seed 1 --json \
+      --backend $backend --arithmetic $arithmetic --receipt "$out/$backend-$arithmetic/NAME.receipt" > /dev/null
   done
+  for other in cpu wasm; do
+    tallystick verify "$out/$backend"-{direct,ring} receipts/models --trust "$out/$backend.pub" --backend $other > /dev/null
+  done
+  tallystick verify receipts/tiny receipts/models --trust keys --backend $backend > /dev/null
   tallystick trace --backend $backend --out "$out/$backend.trace"
   tallystick cross-check "$out/$backend.trace" wasm:ring --proof "$out/$backend-suite.proof"
-  tallystick cross-check $backend:ring cpu --receipt "$out/$backend-direct.receipt" --model "$out/tiny.tlm" \
-    --proof "$out/$backend-turn.proof"
-  for other in cpu wasm; do
-    tallystick verify "$out/$backend"-{direct,ring}.receipt "$out/tiny.tlm" --trust "$out/$backend.pub" --backend $other > /dev/null
-  done
+  tallystick cross-check $backend:ring cpu --receipt "$out/$backend-direct/$TINY.receipt" \
+    --model receipts/models/$TINY.tlm --proof "$out/$backend-turn.proof"
 }
 
 bench() {
