@@ -27,7 +27,7 @@ async function logitsOn(backend, file): Promise<string[]> {
     for (const table of tables) table.cover(0, 4);
     const rows = [0, 1, 2, 3].map((position) => ({ token: (97 * position) % file.vocabulary, position, tables }));
     const computed = await new Forward(file.program, machine).pass(rows.slice(2), rows.slice(0, 2));
-    return computed.map(([logits]) => hex(bytesOf(logits)));
+    return computed.map(({ values }) => hex(bytesOf(values())));
   } finally {
     machine.close();
   }
