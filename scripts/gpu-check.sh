@@ -13,7 +13,8 @@ if [ "${1-}" = --pack ]; then
   node=$(node -p process.execPath)
   tar --exclude=@biomejs --exclude=openai --exclude=playwright-core --exclude='lightningcss-*' \
     --exclude='*-musl' --exclude='*.musl.node' --exclude='*.map' --exclude=.vite \
-    -c node_modules -C "$(dirname "$node")" --transform='s|^node$|node_modules/.bin/node|' node | xz -T2 -6 > $KIT
+    -c node_modules -C "$(dirname "$node")" --transform='s|^node$|node_modules/.bin/node|' node |
+    xz -T2 --x86 --lzma2=preset=6,dict=32MiB > $KIT
   du -h $KIT
   exit
 fi
