@@ -2,20 +2,14 @@
 import fc from "fast-check";
 import { afterEach, expect, test, vi } from "vitest";
 import { pieceDigests } from "../../src/contract/digest.ts";
-import { compile } from "../../src/contract/program.ts";
 import { passSelfTest, selfTest } from "../../src/engine/self-test.ts";
 import { check, VERIFIED } from "../audit/check.ts";
 import { Random, times } from "../operations/random.ts";
-import { step } from "../operations/scenario.ts";
+import { openWithSlot } from "../operations/scenario.ts";
 import { CUDA_NAME, emulator, startCuda, VARIANTS } from "../support/backends.ts";
 import { hex, loadTiny, turnOn } from "../support/tiny.ts";
 
 const cuda = await startCuda("direct");
-
-function openWithSlot(width: number) {
-  const tensor = { type: "vector", name: "x", width, exponent: 0 };
-  return cuda.open(compile([step("constant", "x", [], { vector: "x" })], [tensor]));
-}
 
 afterEach(() => vi.unstubAllEnvs());
 
@@ -27,7 +21,7 @@ test("the digests of pieces are Node's, at every length of padding", async () =>
     fc.nat(),
     async ([whole, rest], rows, seed) => {
       const [width, random] = [1024 * whole + rest, new Random(seed)];
-      const machine = await openWithSlot(width);
+      const machine = await openWithSlot(cuda, width);
       const digits = Int32Array.from(times(rows * width, () => random.between(1 - 2 ** 31, 2 ** 31 - 1)));
       machine.write(0, { digits, exponents: new Int32Array(rows) });
       const expected = times(rows, (row) => hex(pieceDigests(digits.subarray(row * width, (row + 1) * width))));
@@ -65,7 +59,7 @@ test.each(cuda.ladder.tunings)("every other tuned path works without %s", async 
 });
 
 test("a lack of memory names the need, and the GPU still works", async () => {
-  const machine = await openWithSlot(2 ** 17);
+  const machine = await openWithSlot(cuda, 2 ** 17);
   const message = expect.stringMatching(/needs another 8388608 MiB of GPU memory, and \d+ MiB are free/);
   const rows = new Int32Array(2 ** 24);
   const batch = { tokens: rows, positions: rows, tables: new Int32Array(), pages: new Int32Array() };

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { pieceDigests } from "../../src/contract/digest.ts";
-import { compile } from "../../src/contract/program.ts";
 import { cpuMissing, HOST_VARIANTS, VARIANTS } from "../support/backends.ts";
 import { hex } from "../support/tiny.ts";
+import { openWithSlot } from "./scenario.ts";
 
 // Each property covers every variant that runs here, so this is where a missing addon shows.
 test("the properties cover the cpu back end", ({ skip }) => {
@@ -16,18 +16,11 @@ test.each(VARIANTS)("$label is the back end and arithmetic that were asked for",
   expect(label.split(" ").slice(0, 2)).toEqual([name, arithmetic]);
 });
 
-async function openWithSlot(backend, width: number) {
-  const vector = { type: "vector", name: "v", width, exponent: 0 };
-  return (await backend(2)).open(
-    compile([{ op: "constant", name: "x", layer: null, inputs: [], vector: "v" }], [vector]),
-  );
-}
-
 test.each(VARIANTS.filter(({ label }) => /avx|cuda.* direct$/.test(label)))(
   "$label hashes pieces of logits as Node does, at every length",
   async ({ backend }) => {
     for (const width of [1, 13, 14, 16, 1023, 1024, 1025, 2048, 17 * 1024 + 29]) {
-      const machine = await openWithSlot(backend, width);
+      const machine = await openWithSlot(await backend(2), width);
       const digits = Int32Array.from({ length: 19 * width }, (_, index) => Math.imul(index + 1, 2654435761));
       const expected = Buffer.concat(
         Array.from({ length: 19 }, (_, row) => pieceDigests(digits.subarray(row * width, (row + 1) * width))),
@@ -44,7 +37,7 @@ test.each(VARIANTS.filter(({ label }) => /^cpu direct|cuda.* direct$/.test(label
   async ({ backend }) => {
     const TOP = 2 ** 31 - 1;
     for (const width of [1, 31, 1024, 5 * 1024 + 29]) {
-      const machine = await openWithSlot(backend, width);
+      const machine = await openWithSlot(await backend(2), width);
       const rows = [
         () => -TOP,
         (at) => at - width,

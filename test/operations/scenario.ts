@@ -138,3 +138,9 @@ function takeSealSums({ seal }: Oracle, { tensors }: Program): SealSums[] {
   seal.clear();
   return taken;
 }
+
+/** A machine whose slot 0 has this width, for what reads a slot. */
+export function openWithSlot(backend, width: number) {
+  const tensor = { type: "vector", name: "x", width, exponent: 0 };
+  return backend.open(compile([step("constant", "x", [], { vector: "x" })], [tensor]));
+}
